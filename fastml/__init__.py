@@ -1,0 +1,25 @@
+"""Classic machine learning with hot loops compiled by Numba and Cython.
+
+Estimators live in modules named as scikit-learn's are, such as `fastml.linear_model`.
+The three functions here take plain arrays.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fastml.linear_model import gradient_descent, perceptron_train
+    from fastml.neighbors import knn_search
+
+__version__ = "0.1.0"
+__all__ = ["gradient_descent", "knn_search", "perceptron_train"]
+
+_HOMES = {"gradient_descent": "linear_model", "knn_search": "neighbors", "perceptron_train": "linear_model"}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that one family's users do not wait for the others.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastml' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"fastml.{_HOMES[name]}"), name)
+    return globals()[name]
