@@ -1,0 +1,43 @@
+"""Elementary functions on `Lanes`. The C library's take one number at a time."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastml._core.compile import by_type
+from fastml._primitives.lanes import fma, maximum, minimum, reinterpret, repeat, select
+
+# ln 2 in two parts. The first has few digits, so its product with an exponent is exact.
+LN2_HIGH, LN2_LOW = 0.693359375, -2.1219444005469058277e-4
+LOG2_E = 1 / math.log(2)
+
+
+@by_type
+def exp(x: Any) -> Any:
+    """Return e**x in each lane, to about two units in the last place. NaN stays NaN.
+
+    Results below the smallest normal number are zero, and those within a factor of 2 of overflow infinite.
+    """
+    single = x.dtype.bitwidth == 32
+    info = np.finfo(np.float32 if single else np.float64)
+    integer = np.int32 if single else np.int64
+    digits, bias = int(info.nmant), int(info.maxexp) - 1
+    lowest, highest = (1 - bias) * math.log(2), (bias + 1) * math.log(2)
+    # Adding this rounds to a whole number, which it leaves in the low bits together with the bias.
+    rounder = 1.5 * 2.0**digits + bias
+    taylor = tuple(1 / math.factorial(power) for power in range(7 if single else 13, -1, -1))
+
+    def body(x: Any) -> Any:
+        clipped = minimum(highest, maximum(lowest, x))
+        shifted = fma(clipped, LOG2_E, rounder)
+        exponent = shifted - rounder
+        rest = fma(exponent, -LN2_LOW, fma(exponent, -LN2_HIGH, clipped))
+        series = repeat(taylor[0], x)
+        for term in range(1, len(taylor)):
+            series = fma(series, rest, taylor[term])
+        power_of_two = reinterpret(reinterpret(shifted, integer) << digits, real)
+        return select(x < lowest, 0.0, series * power_of_two)
+
+    real = info.dtype.type
+    return body
