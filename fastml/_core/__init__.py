@@ -1,0 +1,1 @@
+"""What every family stands on: compile policy, threads, input checks and stored state."""

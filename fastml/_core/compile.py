@@ -1,0 +1,63 @@
+"""The compile policy: every shipped Numba function is a `kernel`, a `helper` or `by_type`.
+
+All three compile without Numba's allocator. They cannot create or return arrays, so they write into
+arrays that they are given; in exchange a slice such as `X[row]` costs no reference counting.
+Division by zero gives infinity or NaN, as in NumPy.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial, wraps
+from typing import Any
+
+import numba
+from numba.extending import overload, register_jitable
+
+from fastml._core.cache import KernelCache
+
+Function = Callable[..., Any]
+
+
+def _options(reassociate: bool) -> dict[str, Any]:
+    # Never all of fastmath, which removes NaN checks. An explicit False stops a helper from
+    # inheriting the setting of whichever caller compiles it first.
+    fastmath = {"reassoc", "contract"} if reassociate else False
+    return {"fastmath": fastmath, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+
+def kernel(function: Function | None = None, *, reassociate: bool = False) -> Any:
+    """Compile a function that Python calls: on first use, without the GIL, and cached on disk.
+
+    `reassociate` lets LLVM reorder sums and fuse multiply-adds, which it needs to vectorise a reduction.
+    """
+    if function is None:
+        return partial(kernel, reassociate=reassociate)
+    compiled = numba.njit(nogil=True, **_options(reassociate))(function)
+    with suppress(RuntimeError, OSError):  # No writable cache folder: compile in each process.
+        compiled._cache = KernelCache(function)
+    return compiled
+
+
+def helper(function: Function | None = None, *, reassociate: bool = False, inline: bool = True) -> Any:
+    """Compile a function that only compiled code calls, inlined into its callers by default."""
+    if function is None:
+        return partial(helper, reassociate=reassociate, inline=inline)
+    return register_jitable(forceinline=inline, **_options(reassociate))(function)
+
+
+def by_type(choose: Function | None = None, *, reassociate: bool = False, inline: bool = True) -> Any:
+    """Make a helper whose body depends on its arguments' types.
+
+    `choose` gets the Numba types, and returns a plain function with the same parameter names.
+    """
+    if choose is None:
+        return partial(by_type, reassociate=reassociate, inline=inline)
+
+    @wraps(choose)
+    def compiled_only(*arguments: Any) -> Any:
+        raise TypeError(f"{choose.__name__} can only be called from compiled code")
+
+    options = {"forceinline": inline, **_options(reassociate)}
+    # Not strict, since Numba would want the annotations of both functions to be equal too.
+    overload(compiled_only, jit_options=options, strict=False)(choose)
+    return compiled_only

@@ -1,0 +1,117 @@
+"""The base of every estimator: fitted state set in one step, checked input, and the stored form."""
+
+import warnings
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from fastml._core.table import Table, check_table
+from fastml._core.types import Data
+
+#: The version of the stored form. A change to what a released model stores raises it, with a migration.
+FORMAT = 1
+
+
+class Estimator(BaseEstimator):
+    """Keep what a fit learns in plain arrays, and what is derived from them in a `cached_property`.
+
+    Cached properties, such as packed panels, may depend on the CPU: they are never stored.
+    """
+
+    n_features_in_: int
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("fastml.") and not cls.__name__.startswith("_"):
+            # A pickle names the public path, so private modules are free to move.
+            cls.__module__ = cls.__module__.partition("._")[0]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in self.__dict__
+
+    def _is_derived(self, name: str) -> bool:
+        return isinstance(getattr(type(self), name, None), cached_property)
+
+    def _set_fitted(self, table: Table, **fitted: Any) -> None:
+        """Replace all that an earlier fit left by `fitted` and the table's width and names, in one step."""
+        state = {
+            name: value
+            for name, value in self.__dict__.items()
+            if not (name.endswith("_") or self._is_derived(name))
+        }
+        state["n_features_in_"] = table.values.shape[1]
+        if table.names is not None:
+            state["feature_names_in_"] = np.array(table.names, dtype=object)
+        self.__dict__ = state | fitted
+
+    def _update_fitted(self, **fitted: Any) -> None:
+        """Change some fitted attributes in one step, as a later `partial_fit` does."""
+        kept = {name: value for name, value in self.__dict__.items() if not self._is_derived(name)}
+        self.__dict__ = kept | fitted
+
+    def _require_fitted(self) -> None:
+        if "n_features_in_" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+
+    def _check_input(self, X: Data) -> Table:
+        """Return `X` as a Table with the columns that the fit saw."""
+        self._require_fitted()
+        table = check_table(X)
+        known = self.__dict__.get("feature_names_in_")
+        if known is not None or table.names is not None:
+            self._check_names(None if known is None else known.tolist(), table.names)
+        if table.values.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {table.values.shape[1]} features, but {type(self).__name__} "
+                f"is expecting {self.n_features_in_} features as input."
+            )
+        return table
+
+    def _check_names(self, known: list[str] | None, given: list[str] | None) -> None:
+        # Worded as scikit-learn's, which users' warning filters match.
+        model = type(self).__name__
+        if known is None:
+            warnings.warn(f"X has feature names, but {model} was fitted without feature names", stacklevel=4)
+        elif given is None:
+            message = f"X does not have valid feature names, but {model} was fitted with feature names"
+            warnings.warn(message, stacklevel=4)
+        elif given != known:
+            differences = {
+                "Feature names unseen at fit time": sorted(set(given) - set(known)),
+                "Feature names seen at fit time, yet now missing": sorted(set(known) - set(given)),
+            }
+            listing = "".join(
+                f"{title}:\n" + "".join(f"- {name}\n" for name in names[:5]) + "- ...\n" * (len(names) > 5)
+                for title, names in differences.items()
+                if names
+            )
+            raise ValueError(
+                "The feature names should match those that were passed during fit.\n"
+                + (listing or "Feature names must be in the same order as they were in fit.\n")
+            )
+
+    def _check_state(self) -> None:
+        """On loading a model, call `_require_state` on whatever kernels rely on to stay in bounds."""
+
+    def _require_state(self, holds: object, what: str) -> None:
+        if not holds:
+            raise ValueError(f"This stored {type(self).__name__} is damaged: {what}.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in self.__dict__.items() if not self._is_derived(name)}
+        return state | {"format": FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        stored = state.pop("format", None)
+        if stored != FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was stored in format {stored}, and this version of fastml "
+                f"reads format {FORMAT}. Load it with the newer fastml that saved it."
+            )
+        self.__dict__.update(state)
+        if self.__sklearn_is_fitted__():
+            self._check_state()

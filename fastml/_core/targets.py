@@ -1,0 +1,142 @@
+"""Checks of what comes with the rows: targets, class labels and weights."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from fastml._core.table import read_only, to_array, to_numbers
+from fastml._core.types import Array, Data, Indices, Vector
+
+
+def check_rows(data: Data, n_rows: int | None, argument: str = "y", *, several: bool = False) -> Array:
+    """Return `data` as an array with one entry per row, or with `several`, one or more. The dtype is kept."""
+    if data is None:
+        raise ValueError(
+            f"This estimator requires {argument} to be passed, but the target {argument} is None."
+        )
+    values = data if type(data) is np.ndarray else to_array(data, argument)
+    if values.ndim == 2 and values.shape[1] == 1 and not several:
+        message = f"A column-vector y was passed when a 1d array was expected. Pass {argument}.ravel()."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        values = values[:, 0]
+    if values.ndim != 1 and not (several and values.ndim == 2 and values.shape[1]):
+        raise ValueError(f"{argument} should be a 1d array, got an array of shape {values.shape} instead.")
+    if n_rows is not None and len(values) != n_rows:
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: "
+            f"{argument} has {len(values)} rows where {n_rows} are expected."
+        )
+    return values
+
+
+def check_targets(data: Data, n_rows: int | None, argument: str = "y", *, several: bool = False) -> Array:
+    """Return finite numbers, one per row (or with `several`, 1-D or 2-D), as read-only C-ordered float64."""
+    values = check_rows(data, n_rows, argument, several=several)
+    if values.dtype.kind not in "biuf":
+        values = to_numbers(values, argument)
+    values = np.ascontiguousarray(values, dtype=np.float64)
+    if not values.flags.aligned:
+        values = values.copy()
+    _require_finite(values, argument)
+    return read_only(values)
+
+
+def _require_finite(values: Array, argument: str) -> None:
+    finite = np.isfinite(values)
+    if not finite.all():
+        first = tuple(np.argwhere(~finite)[0])
+        what = "NaN (a missing value)" if np.isnan(values[first]) else "infinity"
+        raise ValueError(f"Input {argument} contains {what} in row {first[0]}. Drop such rows.")
+
+
+def check_weights(data: Data, n_rows: int, argument: str = "sample_weight") -> Vector | None:
+    """Return weights as read-only float64, none negative and not all zero; None stays None."""
+    if data is None:
+        return None
+    weights = check_targets(
+        np.full(n_rows, data) if np.isscalar(data) else data, n_rows, argument, several=True
+    )
+    if weights.ndim != 1:
+        raise ValueError(f"{argument} should be a 1d array, got an array of shape {weights.shape} instead.")
+    if weights.min() < 0:
+        raise ValueError(
+            f"{argument} has a negative value in row {weights.argmin()}; weights must be 0 or more."
+        )
+    if not weights.any():
+        raise ValueError(f"{argument} is zero for every row: at least one weight must be above zero.")
+    return weights
+
+
+def encode_labels(labels: Array, argument: str = "y") -> tuple[Array, Indices]:
+    """Return the sorted classes of 1-D `labels`, and each label's position among them."""
+    kind = labels.dtype.kind
+    if kind == "c":
+        raise ValueError(f"Complex data not supported: {argument} has dtype {labels.dtype}.")
+    if kind == "O":
+        return _encode_objects(labels, argument)
+    whole = labels
+    if kind == "f":
+        _require_finite(labels, argument)
+        with np.errstate(invalid="ignore"):
+            whole = labels.astype(np.int64)
+        if (whole != labels).any():
+            raise ValueError(
+                f"Unknown label type: continuous. {argument} must hold classes, but has values such as "
+                f"{labels[(whole != labels).argmax()]}. Use a regressor, or bin the values."
+            )
+    if kind in "bif" or (kind == "u" and labels.itemsize < 8):
+        low, high = (int(whole.min()), int(whole.max())) if len(whole) else (0, 0)
+        if high - low < len(labels):  # Counting beats sorting when the labels are close together.
+            offsets = np.subtract(whole, low, dtype=np.intp)
+            present = np.bincount(offsets) > 0
+            classes = (np.flatnonzero(present) + low).astype(labels.dtype)
+            return classes, offsets if present.all() else (np.cumsum(present) - 1)[offsets]
+    classes = np.unique(labels)
+    return classes, np.searchsorted(classes, labels)
+
+
+def _encode_objects(labels: Array, argument: str) -> tuple[Array, Indices]:
+    cells = labels.tolist()
+    distinct = set(cells)
+    for label in distinct:
+        if not isinstance(label, str):
+            raise ValueError(
+                f"Unknown label type: {argument} has dtype object and holds {label!r} in row "
+                f"{next(row for row, cell in enumerate(cells) if cell is label)}. Drop rows with a missing "
+                "label, and make the rest all strings or an array of integers."
+            )
+    classes = sorted(distinct)
+    position = {label: index for index, label in enumerate(classes)}
+    return np.array(classes, dtype=object), np.fromiter(map(position.get, cells), np.intp, len(cells))
+
+
+def check_classes(data: Data, n_rows: int) -> tuple[Array, Indices]:
+    """Return the classes of `y` and each row's position among them, requiring two classes or more."""
+    classes, codes = encode_labels(check_rows(data, n_rows))
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; a classifier needs at least two.")
+    return classes, codes
+
+
+def class_weights(class_weight: Any, classes: Array, codes: Indices, weights: Vector | None) -> Vector:
+    """Return one weight per class, from None, "balanced" or a mapping of labels to weights."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(codes, weights, len(classes)).astype(np.float64)
+        present = totals > 0
+        return np.divide(totals.sum(), present.sum() * totals, out=np.zeros_like(totals), where=present)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}.")
+    labels = classes.tolist()
+    # An unknown key is fine when every class has its weight: a fold may lack a rare class.
+    unknown = [label for label in class_weight if label not in labels]
+    if unknown and any(label not in class_weight for label in labels):
+        raise ValueError(f"class_weight names {unknown}, but the classes of y are {labels}.")
+    per_class = np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
+    if not (np.isfinite(per_class).all() and per_class.min() >= 0 and per_class.any()):
+        raise ValueError(f"class_weight must be finite, 0 or more, and not all zero; got {class_weight!r}.")
+    return per_class
