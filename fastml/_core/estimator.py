@@ -2,7 +2,7 @@
 
 import warnings
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -22,6 +22,7 @@ class Estimator(BaseEstimator):
     """
 
     n_features_in_: int
+    _accepts_sparse: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -31,6 +32,11 @@ class Estimator(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._accepts_sparse
+        return tags
 
     def _is_derived(self, name: str) -> bool:
         return isinstance(getattr(type(self), name, None), cached_property)
@@ -56,10 +62,14 @@ class Estimator(BaseEstimator):
         if "n_features_in_" not in self.__dict__:
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
 
+    def _check_table(self, X: Data) -> Table:
+        """Return `X` as a Table, if it is in a form that this estimator reads."""
+        return check_table(X, sparse=self._accepts_sparse)
+
     def _check_input(self, X: Data) -> Table:
         """Return `X` as a Table with the columns that the fit saw."""
         self._require_fitted()
-        table = check_table(X)
+        table = self._check_table(X)
         known = self.__dict__.get("feature_names_in_")
         if known is not None or table.names is not None:
             self._check_names(None if known is None else known.tolist(), table.names)

@@ -8,13 +8,15 @@ from scipy.sparse import issparse
 
 from fastml._core.blocks import reduce_blocks
 from fastml._core.compile import kernel
+from fastml._core.sparse import SparseRows, to_sparse_rows
 from fastml._core.types import Array, Data, Matrix, Vector
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
 class Table:
-    """Checked input: `values` is a read-only float32 or float64 matrix in C or Fortran order.
+    """Checked input: `values` is a read-only float32 or float64 matrix in C or Fortran order, or
+    `SparseRows` for a caller that asked for sparse input.
 
     Nobody has looked for NaN yet. A pass that reads every value calls `require_finite` if its result
     is not finite; anything else calls it first.
@@ -22,7 +24,7 @@ class Table:
 
     __slots__ = ("argument", "names", "values")
 
-    def __init__(self, values: Matrix, names: list[str] | None, argument: str) -> None:
+    def __init__(self, values: Any, names: list[str] | None, argument: str) -> None:
         self.values, self.names, self.argument = values, names, argument
 
     def column(self, index: int) -> str:
@@ -31,14 +33,16 @@ class Table:
 
     def require_finite(self, n_jobs: int | None = None, *, allow_nan: bool = False) -> None:
         """Raise ValueError, naming the column and row, if a value is infinite or NaN."""
-        flat = self.values.ravel(order="K")
+        values = self.values
+        flat = values.data if isinstance(values, SparseRows) else values.ravel(order="K")
         search = _first_infinite if allow_nan else _first_not_finite
         position = reduce_blocks(search, min, (flat,), 1, n_jobs)
         if position == flat.size:
             return
-        row, column = np.unravel_index(
-            position, self.values.shape, "C" if self.values.flags.c_contiguous else "F"
-        )
+        if isinstance(values, SparseRows):
+            row, column = np.searchsorted(values.indptr, position, "right") - 1, values.indices[position]
+        else:
+            row, column = np.unravel_index(position, values.shape, "C" if values.flags.c_contiguous else "F")
         place = f"in {self.column(int(column))}, row {row}"
         if np.isnan(flat[position]):
             raise ValueError(
@@ -74,7 +78,9 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def check_table(data: Data, argument: str = "X", *, one_dimension: str | None = None) -> Table:
+def check_table(
+    data: Data, argument: str = "X", *, one_dimension: str | None = None, sparse: bool = False
+) -> Table:
     """Return `data` as a Table, without a copy if it already holds floats in C or Fortran order.
 
     1-D data are refused unless `one_dimension` says whether they are a "column" or a "row".
@@ -82,16 +88,15 @@ def check_table(data: Data, argument: str = "X", *, one_dimension: str | None = 
     names = None
     if type(data) is np.ndarray:
         values = data
+    elif sparse and issparse(data):
+        _require_rows_and_columns(data.shape, argument)
+        return Table(to_sparse_rows(data, argument), None, argument)
     else:
         names = _column_names(data, argument)
         values = to_array(data, argument)
-    if values.ndim != 2:
-        values = _to_two_dimensions(values, argument, one_dimension)
-    if not values.size:
-        kind = "feature(s)" if len(values) else "sample(s)"
-        raise ValueError(
-            f"{argument} is empty: it has 0 {kind} (shape={values.shape}) while a minimum of 1 is required."
-        )
+    if values.ndim == 1 and one_dimension is not None:
+        values = values[:, None] if one_dimension == "column" else values[None, :]
+    _require_rows_and_columns(values.shape, argument)
     table = Table(values, names, argument)
     if values.dtype not in FLOATS:
         values = _to_floats(table)
@@ -147,13 +152,17 @@ def _column_names(data: Data, argument: str) -> list[str] | None:
     return names if text else None
 
 
-def _to_two_dimensions(values: Array, argument: str, one_dimension: str | None) -> Array:
-    if values.ndim == 1 and one_dimension is not None:
-        return values[:, None] if one_dimension == "column" else values[None, :]
-    raise ValueError(
-        f"Expected 2D array for {argument}, got {values.ndim}D array of shape {values.shape}. Reshape your "
-        f"data with {argument}.reshape(-1, 1) for one column or {argument}.reshape(1, -1) for one row."
-    )
+def _require_rows_and_columns(shape: tuple[int, ...], argument: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"Expected 2D array for {argument}, got {len(shape)}D array of shape {shape}. Reshape your "
+            f"data with {argument}.reshape(-1, 1) for one column or {argument}.reshape(1, -1) for one row."
+        )
+    if 0 in shape:
+        kind = "feature(s)" if shape[0] else "sample(s)"
+        raise ValueError(
+            f"{argument} is empty: it has 0 {kind} (shape={shape}) while a minimum of 1 is required."
+        )
 
 
 def _to_floats(table: Table) -> Matrix:

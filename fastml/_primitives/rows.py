@@ -1,17 +1,43 @@
-"""Operations on one row of a C-ordered matrix. Sums are float64 whatever the row's dtype."""
+"""Operations on one row of a C-ordered or sparse matrix. Sums are float64 whatever the row's dtype.
+
+A kernel that reads its rows through `row_of` serves both kinds.
+"""
+
+from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
-from fastml._core.compile import helper
+from fastml._core.compile import by_type
 from fastml._core.cpu import CACHE_LINE_BYTES
 from fastml._core.types import Matrix, Vector
 from fastml._primitives.access import load, load_first, prefetch, store
 from fastml._primitives.lanes import fma, total, width, zeros
 
 
-@helper
-def dot(a: Vector, b: Vector) -> float:
-    """Return the dot product of `a` with as many entries of `b`."""
+def row_of(X: Any, row: int) -> Any:
+    """Return `X[row]`; of `SparseRows`, the pair (values, columns)."""
+    raise TypeError("row_of can only be called from compiled code")
+
+
+# Pasted into its caller before compilation, since a helper cannot return an array.
+@overload(row_of, inline="always", strict=False)
+def _row_of(X: Any, row: Any) -> Any:
+    def sparse(X: Any, row: int) -> tuple[Vector, Vector]:
+        start, stop = X.indptr[row], X.indptr[row + 1]
+        return X.data[start:stop], X.indices[start:stop]
+
+    return (lambda X, row: X[row]) if isinstance(X, types.Array) else sparse
+
+
+@by_type
+def dot(a: Any, b: Any) -> Any:
+    """Return the dot product of the row `a` with the dense `b`, which may be longer."""
+    return _dense_dot if isinstance(a, types.Array) else _sparse_dot
+
+
+def _dense_dot(a: Vector, b: Vector) -> float:
     # Four registers of sums, since each multiply-add waits for the one before it in its register.
     wide, narrow = zeros(np.float64, 4), zeros(np.float64, 1)
     done = 0
@@ -25,9 +51,24 @@ def dot(a: Vector, b: Vector) -> float:
     return total(wide) + total(narrow)
 
 
-@helper
-def add_scaled(sums: Vector, scale: float, row: Vector) -> None:
-    """Add `scale * row` to the float64 `sums`."""
+def _sparse_dot(a: tuple[Vector, Vector], b: Vector) -> float:
+    values, columns = a
+    even = odd = 0.0
+    for pair in range(len(values) // 2):
+        even += np.float64(values[2 * pair]) * b[columns[2 * pair]]
+        odd += np.float64(values[2 * pair + 1]) * b[columns[2 * pair + 1]]
+    if len(values) % 2:
+        even += np.float64(values[-1]) * b[columns[-1]]
+    return even + odd
+
+
+@by_type
+def add_scaled(sums: Any, scale: Any, row: Any) -> Any:
+    """Add `scale * row` to the dense float64 `sums`."""
+    return _add_dense if isinstance(row, types.Array) else _add_sparse
+
+
+def _add_dense(sums: Vector, scale: float, row: Vector) -> None:
     like = zeros(np.float64, 1)
     done = 0
     while done + width(like) <= len(row):
@@ -38,9 +79,26 @@ def add_scaled(sums: Vector, scale: float, row: Vector) -> None:
         done += 1
 
 
-@helper
-def prefetch_row(X: Matrix, row: int) -> None:
-    """Ask for every cache line of `X[row]`. A row out of range is harmless."""
+def _add_sparse(sums: Vector, scale: float, row: tuple[Vector, Vector]) -> None:
+    values, columns = row
+    for stored in range(len(values)):
+        sums[columns[stored]] += scale * values[stored]
+
+
+@by_type
+def prefetch_row(X: Any, row: Any) -> Any:
+    """Ask for every cache line of `X[row]`. A row past the last is harmless."""
+    return _prefetch_dense if isinstance(X, types.Array) else _prefetch_sparse
+
+
+def _prefetch_dense(X: Matrix, row: int) -> None:
     for column in range(0, X.shape[1], CACHE_LINE_BYTES // X.itemsize):
         prefetch(X, (row, column))
     prefetch(X, (row, X.shape[1] - 1))
+
+
+def _prefetch_sparse(X: Any, row: int) -> None:
+    if row < X.shape[0]:
+        for stored in range(X.indptr[row], X.indptr[row + 1], CACHE_LINE_BYTES // X.data.itemsize):
+            prefetch(X.data, stored)
+            prefetch(X.indices, stored)
