@@ -76,6 +76,8 @@ class Ladder:
     work: Callable[..., Work] | None = None
     #: Small inputs that catch common mistakes, by description.
     awkward: Mapping[str, Callable[[], tuple[Any, ...]]] = field(default_factory=dict)
+    #: Arguments for `make` with inputs from a few kilobytes to past the last cache, smallest first.
+    sweep: tuple[Mapping[str, Any], ...] = ()
 
     def module(self, version: Version) -> Any:
         """Import a version."""
