@@ -1,0 +1,146 @@
+"""The product of the data with a few weight vectors: `(X - origin) @ weights.T + offsets`."""
+
+from functools import partial
+from operator import and_
+from typing import Any
+
+import numpy as np
+
+from fastml._core.blocks import reduce_blocks
+from fastml._core.compile import kernel
+from fastml._core.sparse import SparseRows, row_cost
+from fastml._core.table import read_only
+from fastml._core.types import Array, Matrix, Vector
+from fastml._primitives.access import load, store
+from fastml._primitives.chunks import copy_shifted, prefetch_part
+from fastml._primitives.rows import add_scaled, dot, row_of
+from fastml._primitives.tile import TILE_ROWS, aligned_zeros, dot_tile, round_up, tile_columns
+
+# Up to this many outputs, or rows, one dot product each beats padding them to a tile.
+FEW_OUTPUTS, FEW_ROWS = 2, 16
+CHUNK_ROWS = 8 * TILE_ROWS
+# Column-major input is read in runs of this many rows, long enough for the hardware to prefetch.
+RUN_ROWS = 2048
+
+
+def multiply(
+    X: Any, weights: Matrix, offsets: Vector, dtype: Any, n_jobs: int | None, origin: Vector | None = None
+) -> tuple[Matrix, bool]:
+    """Return `(X - origin) @ weights.T + offsets` in `dtype`, and whether X is sure to be finite.
+
+    A NaN or infinity spoils every result of its row, so the check is free.
+    `offsets` has one entry, or one per output. X may be sparse if there is no `origin`.
+    """
+    (n_rows, n_columns), n_outputs = X.shape, len(weights)
+    if weights.shape != (n_outputs, n_columns) or offsets.shape not in ((1,), (n_outputs,)):
+        raise ValueError(
+            f"Coefficients of shape {weights.shape} and intercepts of shape {offsets.shape} "
+            f"do not suit data with {n_columns} columns."
+        )
+    out = np.empty((n_rows, n_outputs), dtype)
+    sparse = isinstance(X, SparseRows)
+    if n_rows > FEW_ROWS and not sparse and (n_outputs > FEW_OUTPUTS or origin is not None):
+        work = partial(_block_by_tiles, *_pack(weights, offsets, origin, dtype))
+        cost = n_columns + n_outputs + n_columns * n_outputs / 8
+        return out, reduce_blocks(work, and_, (X, out), cost, n_jobs, CHUNK_ROWS)
+    if origin is not None:
+        X = read_only(np.subtract(X, origin, dtype=np.float64, order="C"))
+    work = partial(
+        _by_rows if sparse or X.flags.c_contiguous else _block_by_columns,
+        read_only(np.ascontiguousarray(weights, np.float64)),
+        offsets.astype(np.float64),
+    )
+    return out, reduce_blocks(work, and_, (X, out), (row_cost(X) + 4) * n_outputs, n_jobs)
+
+
+@kernel
+def _by_rows(weights: Matrix, offsets: Vector, X: Any, out: Matrix, start: int, stop: int) -> bool:
+    finite = True
+    for row in range(start, stop):
+        for output in range(len(weights)):
+            value = dot(row_of(X, row), weights[output]) + offsets[min(output, len(offsets) - 1)]
+            out[row, output] = value
+            finite &= abs(value) < np.inf
+    return finite
+
+
+def _block_by_columns(
+    weights: Matrix, offsets: Vector, X: Matrix, out: Matrix, start: int, stop: int
+) -> bool:
+    return _by_columns(weights, offsets, X.T, out, np.empty(RUN_ROWS), start, stop)
+
+
+@kernel
+def _by_columns(
+    weights: Matrix, offsets: Vector, columns: Matrix, out: Matrix, sums: Vector, start: int, stop: int
+) -> bool:
+    finite = True
+    for first in range(start, stop, len(sums)):
+        count = min(len(sums), stop - first)
+        for output in range(len(weights)):
+            for row in range(count):
+                sums[row] = offsets[min(output, len(offsets) - 1)]
+            for column in range(len(columns)):
+                add_scaled(sums, weights[output, column], columns[column][first : first + count])
+            for row in range(count):
+                out[first + row, output] = sums[row]
+                finite &= abs(sums[row]) < np.inf
+    return finite
+
+
+def _pack(
+    weights: Matrix, offsets: Vector, origin: Vector | None, dtype: Any
+) -> tuple[Array, Vector, Vector]:
+    """Return the weights as panels one tile wide, and the offsets and origin padded to match."""
+    (n_outputs, n_columns), wide = weights.shape, tile_columns(dtype)
+    padded = np.zeros((round_up(n_outputs, wide), n_columns), dtype)
+    padded[:n_outputs] = weights
+    panels = aligned_zeros((len(padded) // wide, n_columns, wide), dtype)
+    panels[:] = padded.reshape(-1, wide, n_columns).transpose(0, 2, 1)
+    padded_offsets, padded_origin = np.zeros(len(padded), dtype), np.zeros(round_up(n_columns, wide))
+    padded_offsets[:n_outputs] = offsets
+    if origin is not None:
+        padded_origin[:n_columns] = origin
+    return panels, padded_offsets, padded_origin
+
+
+def _block_by_tiles(
+    panels: Array, offsets: Vector, origin: Vector, X: Matrix, out: Matrix, start: int, stop: int
+) -> bool:
+    chunk = np.zeros((CHUNK_ROWS, len(origin)), out.dtype)
+    results = np.empty((CHUNK_ROWS, len(offsets)), out.dtype)
+    return _by_tiles(panels, offsets, origin, X, out, chunk, results, start, stop)
+
+
+@kernel
+def _by_tiles(
+    panels: Array,
+    offsets: Vector,
+    origin: Vector,
+    X: Matrix,
+    out: Matrix,
+    chunk: Matrix,
+    results: Matrix,
+    start: int,
+    stop: int,
+) -> bool:
+    finite = True
+    for first in range(start, stop, CHUNK_ROWS):
+        count = min(CHUNK_ROWS, stop - first)
+        copy_shifted(X, first, count, origin, chunk)
+        for panel in range(len(panels)):
+            column = panel * panels.shape[2]
+            for row in range(0, count, TILE_ROWS):
+                if panel == 0:
+                    prefetch_part(
+                        X, first + CHUNK_ROWS, CHUNK_ROWS, row // TILE_ROWS, CHUNK_ROWS // TILE_ROWS
+                    )
+                tile = dot_tile(chunk[:, : X.shape[1]], row, panels[panel], 0)
+                for i in range(TILE_ROWS):
+                    store(results, (row + i, column), tile[i] + load(offsets, column, tile[0]))
+        for row in range(count):
+            source, target = results[row], out[first + row]
+            for output in range(len(target)):
+                target[output] = source[output]
+            finite &= abs(source[0]) < np.inf
+    return finite
