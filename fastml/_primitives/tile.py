@@ -41,13 +41,24 @@ def dot_tile(A: Matrix, row: int, B: Matrix, column: int) -> tuple[Any, ...]:
     A and B have one float dtype. B is C-ordered; A has any layout, so pass `A.T` for a transposed
     product. Both must be padded to whole tiles. Index the result with constants to keep it in registers.
     """
-    c0 = c1 = c2 = c3 = c4 = c5 = zeros(B.dtype, TILE_REGISTERS)
-    for k in range(A.shape[1]):
-        b = load(B, (k, column), c0)
-        c0 = fma(entry(A, (row, k)), b, c0)
-        c1 = fma(entry(A, (row + 1, k)), b, c1)
-        c2 = fma(entry(A, (row + 2, k)), b, c2)
-        c3 = fma(entry(A, (row + 3, k)), b, c3)
-        c4 = fma(entry(A, (row + 4, k)), b, c4)
-        c5 = fma(entry(A, (row + 5, k)), b, c5)
+    return fold_tile(fma, zeros(B.dtype, TILE_REGISTERS), A, row, B, column, 0, A.shape[1])
+
+
+@helper
+def fold_tile(
+    step: Any, start: Any, A: Matrix, row: int, B: Matrix, column: int, first: int, last: int
+) -> tuple[Any, ...]:
+    """Run `dot_tile` over rows first..last of B, with sums that begin at `start` and any multiply-add.
+
+    `step(a, b, sums)` is a helper or an intrinsic. It is part of the type, so it is inlined.
+    """
+    c0 = c1 = c2 = c3 = c4 = c5 = start
+    for k in range(first, last):
+        b = load(B, (k, column), start)
+        c0 = step(entry(A, (row, k)), b, c0)
+        c1 = step(entry(A, (row + 1, k)), b, c1)
+        c2 = step(entry(A, (row + 2, k)), b, c2)
+        c3 = step(entry(A, (row + 3, k)), b, c3)
+        c4 = step(entry(A, (row + 4, k)), b, c4)
+        c5 = step(entry(A, (row + 5, k)), b, c5)
     return c0, c1, c2, c3, c4, c5
