@@ -5,6 +5,7 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_py import build_py
 
 SOURCES = Path("src_cython")
 CHECK_BOUNDS = os.environ.get("FASTML_BOUNDSCHECK") == "1"
@@ -15,6 +16,15 @@ FLAGS = ["/O2"] if os.name == "nt" else ["-O3", "-g0", "-ffp-contract=off"]
 def extension(source: Path) -> Extension:
     name = ".".join(("fastml", *source.relative_to(SOURCES).with_suffix("").parts))
     return Extension(name, [source.as_posix()], extra_compile_args=FLAGS)
+
+
+class BuildWithLessonSources(build_py):
+    """Put each ladder's .pyx beside its extension, for `fastml lesson` to show."""
+
+    def run(self) -> None:
+        super().run()
+        for source in () if self.editable_mode else SOURCES.glob("ladders/*/*.pyx"):
+            self.copy_file(str(source), str(Path(self.build_lib, "fastml", source.relative_to(SOURCES))))
 
 
 if __name__ == "__main__":
@@ -31,5 +41,6 @@ if __name__ == "__main__":
                 "cdivision": True,
             },
         ),
+        cmdclass={"build_py": BuildWithLessonSources},
         options={"build_ext": {"parallel": os.cpu_count()}},
     )
