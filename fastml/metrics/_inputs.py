@@ -1,0 +1,59 @@
+"""What the metrics read: labels, indicator matrices and numbers, one entry or one row of them per sample."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from fastml._core.table import to_array, to_numbers
+from fastml._core.targets import check_rows
+from fastml._core.types import Array, Data, Vector
+
+
+def _read_rows(data: Data, n_rows: int | None, argument: str) -> Array:
+    values = data if type(data) is np.ndarray else to_array(data, argument)
+    values = check_rows(values, n_rows, argument, several=True)
+    if not len(values):
+        raise ValueError(f"{argument} is empty, while a minimum of 1 sample is required.")
+    return values[:, 0] if values.shape[1:] == (1,) else values
+
+
+def read_numbers(data: Data, n_rows: int | None, argument: str) -> Array:
+    """Return numbers of any dtype: 1-D, or 2-D with several columns. Nobody has looked for NaN yet."""
+    values = _read_rows(data, n_rows, argument)
+    return values if values.dtype.kind in "biuf" else to_numbers(values, argument)
+
+
+def read_labels(data: Data, n_rows: int | None, argument: str) -> Any:
+    """Return 1-D labels, not yet checked, or a 2-D indicator matrix of booleans, which may be sparse."""
+    if issparse(data):
+        check_rows(np.empty(data.shape[0], bool), n_rows, argument)
+        values = csr_array(data, copy=True)
+        values.sum_duplicates()
+        cells = values.data
+    else:
+        if hasattr(data, "factorize") and not isinstance(data.dtype, np.dtype) and data.dtype.kind == "O":
+            # pandas would otherwise build a new Python string for every row.
+            codes, distinct = data.factorize(use_na_sentinel=False)
+            data = np.asarray(distinct)[codes]
+        values = cells = _read_rows(data, n_rows, argument)
+        if values.ndim == 1:
+            return values.astype(object) if values.dtype.kind == "T" else values
+    if values.ndim != 2 or cells.dtype.kind not in "biuf" or not ((cells == 0) | (cells == 1)).all():
+        raise ValueError(
+            f"{argument} has shape {values.shape}, so it must be a multilabel indicator matrix of 0 and 1. "
+            "For one class per row, pass a 1d array of labels."
+        )
+    return values.astype(bool)
+
+
+def as_doubles(values: Array) -> Array:
+    """Return `values` as aligned float64, without a copy if they are that already."""
+    return values.astype(np.float64, copy=not values.flags.aligned)
+
+
+def block_weights(weights: Vector | None, start: int, stop: int) -> tuple[Vector | None, float]:
+    """Return the weights of rows start..stop, and their total."""
+    if weights is None:
+        return None, stop - start
+    return weights[start:stop], float(weights[start:stop].sum())
