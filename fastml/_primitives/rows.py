@@ -22,7 +22,7 @@ def row_of(X: Any, row: int) -> Any:
 
 
 # Pasted into its caller before compilation, since a helper cannot return an array.
-@overload(row_of, inline="always", strict=False)
+@overload(row_of, inline="always", strict=False, jit_options={"_nrt": True})
 def _row_of(X: Any, row: Any) -> Any:
     def sparse(X: Any, row: int) -> tuple[Vector, Vector]:
         start, stop = X.indptr[row], X.indptr[row + 1]
