@@ -5,6 +5,8 @@ The three functions here take plain arrays.
 """
 
 from importlib import import_module
+from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,6 +15,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["gradient_descent", "knn_search", "perceptron_train"]
+
+if PathFinder.find_spec("_counting", [str(Path(__file__).with_name("metrics"))]) is None:
+    raise ImportError(
+        f"fastml's Cython modules are not built for this Python. In {Path(__file__).parents[1]}, run "
+        "`python -m pip install -e .`, or run `make test`, which builds them in .venv."
+    )
 
 _HOMES = {"gradient_descent": "linear_model", "knn_search": "neighbors", "perceptron_train": "linear_model"}
 
