@@ -1,0 +1,68 @@
+"""`fastml bench`: choose the cases, run them, and save and show the run."""
+
+from argparse import Namespace
+from functools import partial
+
+from fastml.bench.cases import Case, curve_cases, find_ladder, ordered_names, table_cases
+from fastml.bench.compare import compare_runs, retime_suspects
+from fastml.bench.errors import UsageError
+from fastml.bench.results import Run, load_run, merge_runs, require_same_setup, save_run
+from fastml.bench.runner import new_run, run_cases
+from fastml.bench.tables import Table
+from fastml.cli.report import present, require_writable
+from fastml.cli.terminal import say, show_table
+from fastml.ladders.registry import Ladder
+
+
+def run(options: Namespace) -> int:
+    ladders = [find_ladder(name) for name in dict.fromkeys(options.ladders or ordered_names())]
+    if options.list:
+        rows = [[ladder.name, ladder.title] for ladder in ladders]
+        show_table(Table(["ladder", "loop"], rows, [""] * len(rows), "Ladders", text_columns=2))
+        return 0
+    if options.mine and len(ladders) != 1:
+        raise UsageError(f"--mine needs exactly one ladder, as in: fastml bench knn --mine {options.mine}")
+    for path in (options.json, options.update, options.html):
+        require_writable(path)
+    measured = new_run(options.typed, options.threads)
+    old = load_run(options.compare) if options.compare else None
+    saved = load_run(options.update) if options.update and options.update.exists() else None
+    if saved:
+        require_same_setup(saved, measured.machine, measured.threads)
+
+    cases = _choose_cases(ladders, measured.threads, options)
+    time = partial(run_cases, mine=options.mine, seconds=options.seconds, fair=not options.keep_blas)
+    try:
+        time(measured, cases)
+    except KeyboardInterrupt:
+        if options.update:  # Keep the groups that were finished.
+            del measured.groups[-1:]
+            _save(measured, saved, options)
+        raise
+    if old:
+        changes = compare_runs(old, measured, options.tolerance / 100)
+        if any(change.is_regression for change in changes):
+            retime_suspects(measured, changes, cases, time)
+    _save(measured, saved, options)
+    return present(measured, old, options)
+
+
+def _choose_cases(ladders: list[Ladder], threads: int, options: Namespace) -> list[Case]:
+    cases: list[Case] = []
+    for ladder in ladders:
+        cases += table_cases(
+            ladder,
+            options.up_to,
+            peers=options.peers,
+            all_versions=options.all_versions,
+            mine=bool(options.mine),
+        )
+        if options.curves or options.html:
+            cases += curve_cases(ladder, threads)
+    return cases
+
+
+def _save(measured: Run, saved: Run | None, options: Namespace) -> None:
+    if path := options.json or options.update:
+        save_run(merge_runs(saved, measured) if saved else measured, path)
+        say(f"Saved the run: {path}")

@@ -1,0 +1,78 @@
+"""`fastml report`, and the output of `fastml bench`: a run's tables, its changes and its page."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from fastml.bench import tables
+from fastml.bench.cases import MINE
+from fastml.bench.compare import change_table, compare_runs
+from fastml.bench.errors import UsageError
+from fastml.bench.ranking import Ranking
+from fastml.bench.results import PUBLISHED, Run, load_run
+from fastml.cli.terminal import say, show_table
+
+
+def run(options: Namespace) -> int:
+    require_writable(options.html)
+    old = load_run(options.compare) if options.compare else None
+    return present(load_run(options.run or PUBLISHED), old, options)
+
+
+def require_writable(path: Path | None) -> None:
+    """Refuse a file that could not be written, before minutes go into its contents."""
+    if path is not None and (path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK))):
+        cause = (
+            "it is a folder" if path.is_dir() else f"there is no folder {path.parent} that you can write to"
+        )
+        raise UsageError(f"cannot write {path}: {cause}.")
+
+
+def show_setup(measured: Run) -> None:
+    """Print the machine, its limits and the BLAS kernels."""
+    say()
+    for name, fact in tables.setup_facts(measured).items():
+        if name not in ("Versions", "Date", "System", "BLAS"):
+            say(f"{name}: {fact}", "dim")
+    for blas in measured.blas:
+        say(f"BLAS: {blas}", "red" if blas.narrowed else "dim")
+
+
+def show_run(measured: Run) -> None:
+    """Print a table for each size, then what stands out."""
+    shown = [group for group in measured.select("size") if [r.name for r in group.results] != [MINE]]
+    for group in shown:
+        show_table(tables.group_table(measured, group))
+    if shown:
+        say(f"\n{tables.LEGEND}", "dim")
+        if any(result.role in tables.MARKS for group in shown for result in group.results):
+            say(tables.MARK_LEGEND, "dim")
+        show_setup(measured)
+    if contests := tables.largest_contests(measured):
+        show_table(tables.contest_table(contests))
+    for group, result in measured.faults():
+        if result.name != MINE:
+            say(f"{group.ladder}, {group.size}, {result.name}: {result.note}", "red")
+    if any(result.name == MINE for group in measured.groups for result in group.results):
+        ranking = Ranking(measured)
+        if shown:
+            say()
+        for number, line in enumerate(ranking.verdict()):
+            say(line, "red" if number < len(ranking.mistakes) else "bold")
+
+
+def present(measured: Run, old: Run | None, options: Namespace) -> int:
+    """Show a run in each way that `options` ask for, and return the exit status."""
+    show_run(measured)
+    changes = compare_runs(old, measured, options.tolerance / 100) if old else []
+    table = change_table(old, measured, changes) if old and changes else None
+    if table:
+        show_table(table)
+    if options.html:
+        from fastml.bench.page import render_page  # Matplotlib is slow to import.
+
+        options.html.write_text(render_page(measured, table), "utf-8")
+        say(f"\nWrote the report: {options.html.resolve().as_uri()}")
+    if old and not changes and not measured.faults():
+        raise UsageError(f"{options.compare} has no timing in common with this run, so nothing was compared.")
+    return int(bool(measured.faults()) or any(change.is_regression for change in changes))
