@@ -22,6 +22,8 @@ def run(options: Namespace) -> int:
         return 0
     if options.mine and len(ladders) != 1:
         raise UsageError(f"--mine needs exactly one ladder, as in: fastml bench knn --mine {options.mine}")
+    if options.mine and options.update:
+        raise UsageError("--update is for fastml's own versions. Save a run that has --mine with --json.")
     for path in (options.json, options.update, options.html):
         require_writable(path)
     measured = new_run(options.typed, options.threads)
