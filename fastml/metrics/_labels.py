@@ -78,3 +78,11 @@ def class_codes(labels: Array, classes: Array, start: int, stop: int) -> Indices
         stranger = labels[start + codes.argmin()]
         raise ValueError(f"y_true contains the label {stranger}, which is not in labels={classes.tolist()}.")
     return codes
+
+
+def require_label(pos_label: object, classes: Array) -> None:
+    """Refuse a `pos_label` that is no class. If there is only one class, it may be the absent one."""
+    if len(classes) > 1 and pos_label not in classes.tolist():
+        raise ValueError(
+            f"pos_label={pos_label} is not a valid label. It should be one of {classes.tolist()}."
+        )
