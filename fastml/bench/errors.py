@@ -4,7 +4,7 @@ from collections.abc import Collection
 from difflib import get_close_matches
 from importlib.util import find_spec
 
-EXTRA_MODULES = ("pytest_benchmark", "cloudpickle", "Cython", "jinja2", "matplotlib", "msgspec", "rich")
+EXTRA_MODULES = ("pytest_benchmark", "Cython", "jinja2", "matplotlib", "msgspec", "rich")
 
 
 class UsageError(Exception):

@@ -68,8 +68,8 @@ def diff_block(ladder: str, version: str) -> str:
     if parent is None:
         return code_block(ladder, version)
     before, after = (source(ladder, name).splitlines(keepends=True) for name in (parent, version))
-    names = (source_path(ladder, name).name for name in (parent, version))
-    return f"```diff\n{''.join(difflib.unified_diff(before, after, *names))}```"
+    old_name, new_name = (source_path(ladder, name).name for name in (parent, version))
+    return f"```diff\n{''.join(difflib.unified_diff(before, after, old_name, new_name))}```"
 
 
 def figures_block(run: Run | None, ladder: str, size: str, names: list[str]) -> str:

@@ -4,7 +4,7 @@ import math
 import re
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
@@ -26,16 +26,26 @@ ROLE_NAMES = {
 }
 #: The style sheet gives these their values for a light and a dark screen.
 THEMED = {charts.INK: "ink", charts.FAINT: "faint", charts.RULE: "rule", charts.PAPER: "paper"}
-# The widths of the bars for the least and the greatest value, in percent.
-SHORTEST_BAR, LONGEST_BAR = 4, 100
+# Past this ratio of the greatest value to the least, short bars could not be told apart on a linear scale.
+WIDEST_LINEAR_RANGE = 40
 
 
-def bar_widths(values: list[float | None]) -> list[float]:
-    """Return a width in percent for each value, on a log scale that starts just under the least."""
-    logs = [math.log(value) for value in values if value]
-    low, span = min(logs, default=0), max(math.log(4), max(logs, default=0) - min(logs, default=0))
-    scale = (LONGEST_BAR - SHORTEST_BAR) / span
-    return [round(SHORTEST_BAR + scale * (math.log(value) - low), 1) if value else 0 for value in values]
+class Bars(NamedTuple):
+    """A column of bars: its heading, the column that it follows, and each row's width in percent."""
+
+    heading: str
+    after: str
+    widths: list[float]
+
+
+def bars(what: str, after: str, values: list[float | None]) -> Bars:
+    """Return bars from zero, or on a log scale from half the least value if the range is wide."""
+    known = [value for value in values if value] or [1.0]
+    if max(known) > WIDEST_LINEAR_RANGE * min(known):
+        what += ", log scale"
+        values = [value and math.log(2 * value / min(known)) for value in values]
+    longest = max((value for value in values if value), default=1.0)
+    return Bars(what, after, [round(100 * (value or 0) / longest, 1) for value in values])
 
 
 def _rungs(run: Run, group: Group) -> dict[str, Any]:
@@ -46,7 +56,7 @@ def _rungs(run: Run, group: Group) -> dict[str, Any]:
         "group": group,
         "table": table,
         "contest": tables.contest(group),
-        "widths": bar_widths([result.timing.median if result.timing else None for result in results]),
+        "bars": bars("time", "median", [group.medians().get(result.name) for result in results]),
         "ideas": [ideas.get(result.name, "") for result in results],
     }
 
@@ -87,7 +97,7 @@ def render_page(run: Run, changes: tables.Table | None = None) -> str:
         ladders=ladders,
         contests=contests,
         summary=tables.contest_table(contests),
-        summary_widths=bar_widths([1.0, *(each.ratio for each in contests)])[1:],
+        summary_bars=bars("gain", "gain", [each.ratio for each in contests]),
         changes=changes,
         ranking=Ranking(run) if has_mine else None,
         roofline=inline(charts.roofline_chart(run)),

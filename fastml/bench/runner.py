@@ -8,7 +8,7 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from datetime import date
 from pathlib import Path
@@ -103,7 +103,7 @@ def _add(run: Run, groups: dict[object, Group], group: Group) -> None:
 
 def _time(
     cases: list[Case], mine: Mine | None, threads: int, environment: Mapping[str, str], folder: Path
-) -> Iterator[tuple[Group, list[Blas]]]:
+) -> Generator[tuple[Group, list[Blas]], None, None]:
     """Yield each case's outcome, going on in a new process after one that crashes."""
     settings = {name: value for name, value in environment.items() if not name.startswith("PYTEST_")}
     settings |= dict.fromkeys(THREAD_VARIABLES, str(threads))

@@ -135,7 +135,7 @@ def group_table(run: Run, group: Group, names: Collection[str] = ()) -> Table:
     if share := run.share_of_ceiling(group, 1.0):
         limit = {"memory": "memory bandwidth", "cache": "cache bandwidth"}.get(share[1], share[1])
         notes.insert(0, f"Ceiling: {units.duration(share[0])}, set by {limit}.")
-    styles = [result.role if result.status == "ok" else result.status for result in results]
+    styles: list[str] = [result.role if result.status == "ok" else result.status for result in results]
     return Table(list(COLUMNS), rows, styles, group_title(group), notes).without_empty_columns()
 
 

@@ -38,6 +38,16 @@ def show_setup(measured: Run) -> None:
         say(f"BLAS: {blas}", "red" if blas.narrowed else "dim")
 
 
+def show_faults(measured: Run) -> None:
+    """Print each of fastml's own versions that went wrong, with the first place where it did."""
+    first = {
+        (group.ladder, result.name): (group.size, result.note) for group, result in measured.faults()[::-1]
+    }
+    for (ladder, name), (size, note) in reversed(first.items()):
+        if name != MINE:
+            say(f"{ladder}, {name}, at {size}: {note}", "red")
+
+
 def show_run(measured: Run) -> None:
     """Print a table for each size, then what stands out."""
     shown = [group for group in measured.select("size") if [r.name for r in group.results] != [MINE]]
@@ -50,9 +60,7 @@ def show_run(measured: Run) -> None:
         show_setup(measured)
     if contests := tables.largest_contests(measured):
         show_table(tables.contest_table(contests))
-    for group, result in measured.faults():
-        if result.name != MINE:
-            say(f"{group.ladder}, {group.size}, {result.name}: {result.note}", "red")
+    show_faults(measured)
     if any(result.name == MINE for group in measured.groups for result in group.results):
         ranking = Ranking(measured)
         if shown:
