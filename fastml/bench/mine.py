@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from os import PathLike
 from pathlib import Path
@@ -19,6 +20,7 @@ from fastml.bench.errors import UsageError, one_line
 Submission: TypeAlias = Callable[..., Any] | str | PathLike[str]
 
 MODULE = "fastml_mine"
+BUILT = (".so", ".pyd")
 BUILD = f"""
 import os, numpy
 from Cython.Build import cythonize
@@ -52,7 +54,9 @@ class Mine:
         return found
 
     def _import_run(self) -> Any:
-        spec: Any = spec_from_file_location(MODULE, self.path)
+        path = str(self.path)
+        loader = None if path.endswith(BUILT) else SourceFileLoader(MODULE, path)
+        spec: Any = spec_from_file_location(MODULE, path, loader=loader)
         module = sys.modules[MODULE] = module_from_spec(spec)
         spec.loader.exec_module(module)
         return getattr(module, "run", None)
@@ -69,7 +73,7 @@ def prepare(version: Submission, scratch: Path) -> Mine:
     if callable(version):
         return _pickle(version)
     path = Path(version)
-    if path.suffix not in (".py", ".pyx"):
+    if path.suffix.lower() not in (".py", ".pyx"):
         raise UsageError(
             f"{path} is not a .py or .pyx file. In a notebook, call fastml.bench.rank(ladder, function)."
         )
@@ -78,7 +82,9 @@ def prepare(version: Submission, scratch: Path) -> Mine:
             f"there is no file {path}. `fastml lesson LADDER --starter` writes one to start from."
         )
     return Mine(
-        str(path), path.resolve().parent, _build(path, scratch) if path.suffix == ".pyx" else path.resolve()
+        str(path),
+        path.resolve().parent,
+        _build(path, scratch) if path.suffix.lower() == ".pyx" else path.resolve(),
     )
 
 
@@ -101,4 +107,4 @@ def _build(source: Path, scratch: Path) -> Path:
         located = re.search(rf"^{MODULE}\.pyx:(\d+):\d+: (.*)", built.stderr, re.M)
         cause = f"{located[2]} (line {located[1]})" if located else built.stderr.strip().splitlines()[-1]
         raise UsageError(f"{source} does not compile: {cause}")
-    return next(path for path in scratch.glob(f"{MODULE}.*") if path.suffix in (".so", ".pyd"))
+    return next(path for path in scratch.glob(f"{MODULE}.*") if path.suffix in BUILT)

@@ -2,16 +2,15 @@
 
 import sys
 
-from rich import box
 from rich.console import Console
 from rich.markdown import Markdown
-from rich.table import Table as Grid
 from rich.text import Text
 
 from fastml.bench.tables import Table
 
-# For a file or a pipe, and the most for prose: as wide as the source that it shows.
+# The most for prose: as wide as the source that it shows.
 WIDTH = 114
+GAP = "  "
 STYLES = {
     **{"shipped": "bold green", "mine": "bold yellow", "peer": "magenta", "ordinary": "cyan"},
     **dict.fromkeys(("missing", "skipped"), "dim"),
@@ -22,7 +21,7 @@ STYLES = {
 
 def _console() -> Console:
     console = Console(markup=False, highlight=False, emoji=False)
-    console.width = min(console.width, WIDTH) if sys.stdout.isatty() else WIDTH
+    console.width = min(console.width, WIDTH)
     return console
 
 
@@ -31,19 +30,29 @@ def say(text: str = "", style: str = "") -> None:
     _console().print(Text(text, style), soft_wrap=True)
 
 
+def column_blocks(widths: list[int], room: int) -> list[list[int]]:
+    """Split columns into blocks that fit `room`. Each starts with the first, which names the rows."""
+    blocks = [[0]]
+    for column in range(1, len(widths)):
+        if len(blocks[-1]) > 1 and sum(widths[i] + len(GAP) for i in blocks[-1]) + widths[column] > room:
+            blocks.append([0])
+        blocks[-1].append(column)
+    return blocks
+
+
 def show_table(table: Table) -> None:
-    """Print a table between its title and its notes."""
+    """Print a table between its title and its notes. No cell is ever cut or folded."""
     say(f"\n{table.title}", "bold")
-    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for position, name in enumerate(table.header):
-        is_text = position < table.text_columns
-        # In a narrow terminal the names and the headings fold, and no number is cut.
-        least = None if is_text else max((len(row[position]) for row in table.rows), default=0)
-        grid.add_column(name, justify="left" if is_text else "right", overflow="fold", min_width=least)
-    for row, style in zip(table.rows, table.styles, strict=True):
-        grid.add_row(*map(Text, row), style=STYLES.get(style))
-    if table.rows:
-        _console().print(grid, crop=False)
+    widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
+    pads = [str.ljust if i < table.text_columns else str.rjust for i in range(len(widths))]
+    room = _console().width if sys.stdout.isatty() else sys.maxsize
+    for block in column_blocks(widths, room) if table.rows else ():
+        header, *lines = (
+            GAP.join(pads[i](row[i], widths[i]) for i in block) for row in (table.header, *table.rows)
+        )
+        say(header.rstrip(), "underline")
+        for line, style in zip(lines, table.styles, strict=True):
+            say(line.rstrip(), STYLES.get(style, ""))
     for note in table.notes:
         say(note, "dim")
 

@@ -13,6 +13,7 @@ from fastml.bench.errors import EXTRA_MODULES
 from fastml.bench.ranking import Ranking
 from fastml.bench.results import Timing, load_run, save_run
 from fastml.bench.runner import new_run, run_cases
+from fastml.cli.terminal import column_blocks
 from fastml.ladders.registry import load_ladder
 
 QUICKLY = ("bench", "descent", "--quick", "--seconds", "0")
@@ -76,6 +77,12 @@ def test_a_regression_sets_the_exit_status_and_update_keeps_other_ladders(fastml
     updated = load_run(Path("run.json"))
     assert [group.ladder for group in updated.groups] == ["descent", "descent_gram"]
     assert updated.groups[0] == run.groups[0]
+
+
+def test_a_table_too_wide_for_the_terminal_goes_on_below():
+    assert column_blocks([10, 5, 5, 5], 31) == [[0, 1, 2, 3]]
+    assert column_blocks([10, 5, 5, 5], 30) == [[0, 1, 2], [0, 3]]
+    assert column_blocks([10, 50, 5], 30) == [[0, 1], [0, 2]]
 
 
 def test_assembly_shows_the_hot_loop(fastml):

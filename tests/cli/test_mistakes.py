@@ -7,6 +7,7 @@ import pytest
 
 FILES = {
     "damaged.json": '{"format": 1, "gro',
+    "LOUD.PY": "run = 1",
     "syntax.py": "import numpy\n\ndef run(X, y, weights:\n",
     "nameless.py": "def gradient(X, y, weights): ...\n",
     "imports.py": "\nimport not_installed\n",
@@ -48,6 +49,7 @@ def slow(*values):
         ("bench descent --mine work.ipynb", "fastml.bench.rank"),
         ("bench descent --mine syntax.py", "line 3"),
         slow("bench descent --mine nameless.py", "defines no function `run`"),
+        slow("bench descent --mine LOUD.PY", "defines no function `run`"),
         slow("bench descent --mine imports.py", "No module named 'not_installed' (line 2)"),
         slow("bench descent --mine broken.pyx", "'dubble' is not a type identifier (line 2)"),
     ],
