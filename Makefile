@@ -22,7 +22,7 @@ lint: $(VENV)/.built $(VENV)/.extra-lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.built
-	$(BIN)/fastml bench --peers
+	$(BIN)/python benchmarks/fair.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
