@@ -44,6 +44,7 @@ LADDER = Ladder(
         Version("vectors", "step", up_to="default"),
         Version("register_tile", "step", up_to="default"),
         Version("tile_threads", "step"),
+        Version("exact_recheck", "step"),
         Version("shipped", "shipped"),
     ),
     peers=(

@@ -3,7 +3,7 @@
 from fastml import knn_search
 from fastml._core.types import Indices, Matrix
 
-PARENT = "tile_threads"
+PARENT = "exact_recheck"
 
 
 def run(X: Matrix, queries: Matrix, k: int) -> Indices:
