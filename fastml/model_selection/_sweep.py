@@ -1,0 +1,159 @@
+"""What all sweeps share: the folds, standardising within each, scoring, and the result."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from fastml._core.parameters import check_flag
+from fastml._core.table import check_table, read_only
+from fastml._core.targets import check_rows, check_targets, check_weights, encode_labels
+from fastml._core.types import Array, Data, Indices, Matrix, Vector
+from fastml.model_selection._scoring import ClassifierPredictions, RegressorPredictions, check_scoring
+from fastml.preprocessing import StandardScaler
+
+#: `predict_all(X_train, y_train, weights, queries, method)` yields, for each value in turn, what
+#: `method` ("predict" or "predict_proba") of the model fitted with that value returns for `queries`.
+PredictAll = Callable[[Matrix, Array, Vector | None, Matrix, str], Iterable[Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """The scores of one parameter's values, with one row per value and one column per fold.
+
+    Higher is better. `print` shows the means as a table.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.model_selection import Sweep
+    >>> Sweep("degree", np.array([1, 3]), np.array([[0.5], [0.9]]), np.array([[0.4], [0.8]])).best_value
+    3
+    """
+
+    parameter: str
+    values: Array
+    #: NaN when the sweep was told to leave them out.
+    train_scores: Matrix
+    validation_scores: Matrix
+
+    @property
+    def mean_train_scores(self) -> Vector:
+        return self.train_scores.mean(axis=1)
+
+    @property
+    def mean_validation_scores(self) -> Vector:
+        return self.validation_scores.mean(axis=1)
+
+    @property
+    def best_index(self) -> int:
+        """The position of the first value with the highest mean validation score."""
+        means = self.mean_validation_scores
+        if np.isnan(means).all():
+            raise ValueError("Every value has an undefined score on some fold. Use fewer, larger folds.")
+        return int(np.nanargmax(means))
+
+    @property
+    def best_value(self) -> Any:
+        return self.values.tolist()[self.best_index]
+
+    @property
+    def best_score(self) -> float:
+        return float(self.mean_validation_scores[self.best_index])
+
+    def __str__(self) -> str:
+        rows = zip(self.values, self.mean_train_scores, self.mean_validation_scores, strict=True)
+        lines = [f"{value:>12.6g} {train:>12.4g} {validation:>12.4g}" for value, train, validation in rows]
+        return "\n".join([f"{self.parameter:>12} {'train':>12} {'validation':>12}", *lines])
+
+
+class _Responses:
+    """A fold's predictions, made for one value at a time and only by the methods that the scorer calls."""
+
+    def __init__(self, predict_all: Callable[[str], Iterable[Array]]) -> None:
+        self.predict_all = predict_all
+        self.streams: dict[str, Iterator[tuple[int, Array]]] = {}
+        self.latest: dict[str, tuple[int, Array]] = {}
+
+    def get(self, index: int, rows: slice, method: str) -> Array:
+        if method not in self.streams:
+            self.streams[method] = enumerate(self.predict_all(method))
+        while method not in self.latest or self.latest[method][0] < index:
+            self.latest[method] = next(self.streams[method])
+        return self.latest[method][1][rows]
+
+
+def _folds(cv: Any, X: Matrix, y: Array, groups: Data, classify: bool) -> list[tuple[Indices, Indices]]:
+    rows = np.arange(len(X))
+    splits = check_cv(cv, y, classifier=classify).split(X, y, groups)
+    folds = [(rows[train], rows[validation]) for train, validation in splits]
+    if not folds or not all(len(part) for fold in folds for part in fold):
+        raise ValueError("cv must give at least one fold, each with both training and validation rows.")
+    return folds
+
+
+def run_sweep(
+    parameter: str,
+    values: Sequence[Any] | Array,
+    predict_all: PredictAll,
+    X: Data,
+    y: Data,
+    *,
+    classify: bool = False,
+    cv: Any = 5,
+    scoring: Any = None,
+    standardize: bool = False,
+    sample_weight: Data = None,
+    groups: Data = None,
+    return_train_score: bool = True,
+    n_jobs: int | None = None,
+) -> Sweep:
+    """Score every one of the checked `values` on every fold. Weights apply to both fitting and scoring.
+
+    `predict_all` gets finite C-ordered rows. Its `queries` are the training rows, if those are scored,
+    followed by the validation rows.
+    """
+    if not len(values):
+        raise ValueError(f"Give at least one value of {parameter} to try.")
+    score = check_scoring(scoring, classify=classify)
+    standardize, scoring_train = (
+        check_flag("standardize", standardize),
+        check_flag("return_train_score", return_train_score),
+    )
+    table = check_table(X, one_dimension="column")
+    table.require_finite(n_jobs)
+    X = table.values
+    y = check_rows(y, len(X)) if classify else check_targets(y, len(X), several=True)
+    classes, codes = encode_labels(y) if classify else (y, y)
+    all_weights = check_weights(sample_weight, len(X))
+    folds = _folds(cv, X, codes, groups, classify)
+    scores = np.full((2, len(values), len(folds)), np.nan)
+
+    for fold, (train, validation) in enumerate(folds):
+        rows = np.concatenate([train, validation])
+        parts = slice(0, len(train)), slice(len(train), None)
+        inputs, targets = np.ascontiguousarray(X[rows]), read_only(y[rows])
+        weights = [
+            None if all_weights is None else read_only(all_weights[part]) for part in (train, validation)
+        ]
+        if standardize:
+            scaler = StandardScaler(n_jobs=n_jobs).fit(inputs[parts[0]], sample_weight=weights[0])
+            inputs = scaler.transform(inputs)
+        inputs = read_only(inputs)
+        queries = inputs if scoring_train else inputs[parts[1]]
+        responses = _Responses(partial(predict_all, inputs[parts[0]], targets[parts[0]], weights[0], queries))
+        stand_in: Any = RegressorPredictions
+        if classify:
+            stand_in = partial(
+                ClassifierPredictions, classes=classes[np.bincount(codes[train], minlength=len(classes)) > 0]
+            )
+        for index in range(len(values)):
+            for side in (0, 1) if scoring_train else (1,):
+                answered = parts[side] if scoring_train else slice(None)
+                model = stand_in(inputs[parts[side]], partial(responses.get, index, answered))
+                options = {} if all_weights is None else {"sample_weight": weights[side]}
+                scores[side, index, fold] = score(model, model.X, targets[parts[side]], **options)
+    return Sweep(parameter, np.array(values), *scores)
