@@ -38,9 +38,14 @@ def choose_frame(X: Matrix, *, unit: bool = False) -> Frame:
             sample = np.nan_to_num(sample / np.linalg.norm(sample, axis=1, keepdims=True))
         centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
         spreads = np.abs(sample - centre).max(axis=1)
-    spreads = np.sort(spreads[spreads > 0])
-    exponent = int(np.frexp(spreads[len(spreads) // 2])[1]) if len(spreads) else 0
-    return Frame(centre, 2.0 ** -max(-1000, min(1000, exponent)), unit)
+    return Frame(centre, scale_for(spreads), unit)
+
+
+def scale_for(sizes: Vector) -> float:
+    """Return the power of two that brings the median of the positive `sizes` near 1."""
+    sizes = np.sort(sizes[sizes > 0])
+    exponent = int(np.frexp(sizes[len(sizes) // 2])[1]) if len(sizes) else 0
+    return 2.0 ** -max(-1000, min(1000, exponent))
 
 
 def rounding_bound(n_columns: int, dtype: Any) -> tuple[float, float]:

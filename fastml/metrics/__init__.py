@@ -4,6 +4,7 @@ from fastml.metrics._areas import average_precision_score, roc_auc_score
 from fastml.metrics._classification import accuracy_score, confusion_matrix
 from fastml.metrics._curves import auc, precision_recall_curve, roc_curve
 from fastml.metrics._log_loss import log_loss
+from fastml.metrics._pairwise import pairwise_distances
 from fastml.metrics._precision_recall import (
     f1_score,
     fbeta_score,
@@ -33,6 +34,7 @@ __all__ = [
     "log_loss",
     "mean_absolute_error",
     "mean_squared_error",
+    "pairwise_distances",
     "precision_recall_curve",
     "precision_recall_fscore_support",
     "precision_score",

@@ -1,0 +1,179 @@
+"""Running a search over blocks of queries, on all cores, whatever the method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._core.memory import require_memory
+from fastml._core.sparse import SparseRows, to_sparse_rows
+from fastml._core.table import read_only
+from fastml._core.threads import run_tasks, thread_count
+from fastml._core.types import Indices, Matrix, Vector
+from fastml._primitives.distance import Metric
+from fastml._primitives.tile import TILE_ROWS, round_up
+from fastml._primitives.top_k import empty_heaps, sort_heaps
+from fastml.neighbors._found import Found, Nearest, Within
+
+# In nanoseconds: less work is not worth waking a thread, and WANTED_WORK hides Python's cost per block.
+THREADED_WORK, WANTED_WORK = 300_000, 3_000_000
+# This many queries share each read of the training rows. Their entries stay in the second-level cache.
+SHARING_QUERIES, BLOCK_ENTRIES = 192, 100_000
+# A radius search sizes its buffers, and refuses what cannot fit, from the count for this many queries.
+COUNTED_QUERIES = 12
+
+
+class Plan(NamedTuple):
+    """How one call will be searched."""
+
+    #: `search(queries, found, part, n_parts)` covers one part of the rows, and yields where it may stop.
+    search: Callable[[Any, Found, int, int], Iterator[object]]
+    #: Nanoseconds for one query.
+    cost: float
+    most_parts: int = 1
+    #: The order in which to take the queries, if not as given.
+    order: Indices | None = None
+
+
+def take_rows(X: Any, rows: slice | Indices) -> Any:
+    """Return some rows of a matrix or of SparseRows."""
+    if not isinstance(X, SparseRows):
+        return X[rows] if isinstance(rows, slice) or not X.flags.c_contiguous else X.take(rows, axis=0)
+    if not isinstance(rows, slice) or rows.step:
+        return to_sparse_rows(X.to_scipy()[rows], "X")
+    start, stop, _ = rows.indices(X.shape[0])
+    entries = slice(X.indptr[start], X.indptr[stop])
+    indptr = read_only(X.indptr[start : stop + 1] - entries.start)
+    return SparseRows(X.data[entries], X.indices[entries], indptr, (stop - start, X.shape[1]))
+
+
+def dense_block(block: Any) -> Matrix:
+    """Return what `take_rows` gave in the one form that the dense kernels are compiled for."""
+    values = block if isinstance(block, np.ndarray) else block.to_scipy().toarray()
+    return read_only(np.ascontiguousarray(values, np.float64))
+
+
+def _cut(queries: Any, plan: Plan, n_jobs: int | None) -> tuple[list[slice | Indices], int]:
+    """Return the rows of each block of queries, and into how many parts to cut the training rows."""
+    n_queries, n_columns = queries.shape
+    largest = max(4 * TILE_ROWS, BLOCK_ENTRIES // n_columns)
+    if n_queries * plan.cost < THREADED_WORK and n_queries <= largest:
+        return [slice(None)], 1
+    threads = thread_count(n_jobs)
+    wanted = min(largest, max(SHARING_QUERIES, WANTED_WORK / plan.cost))
+    count = -(-n_queries // int(wanted))
+    n_parts = min(threads, plan.most_parts) if n_queries < 8 * TILE_ROWS * threads else 1
+    if n_parts == 1:
+        count = round_up(count, threads)
+    length = round_up(-(-n_queries // count), TILE_ROWS)
+    spans = [slice(start, start + length) for start in range(0, n_queries, length)]
+    return [span if plan.order is None else plan.order[span] for span in spans], n_parts
+
+
+def _run(task: Callable[[int], Iterator[object]], count: int, n_jobs: int | None) -> None:
+    """Run tasks that may be long. After an error or Ctrl-C, each stops where it next yields."""
+    stopped = False
+
+    def run(index: int) -> None:
+        nonlocal stopped
+        try:
+            for _ in task(index):
+                if stopped:
+                    return
+        except BaseException:
+            stopped = True
+            raise
+
+    try:
+        run_tasks(run, count, n_jobs)
+    finally:
+        stopped = True
+
+
+class Searchable(ABC):
+    """Training rows `X` that can make a `Plan`. Queries must be finite."""
+
+    X: Any
+    metric: Metric
+
+    @abstractmethod
+    def plan(self, queries: Any, k: int, n_jobs: int | None) -> Plan:
+        """Choose a method for these queries, and build what it needs."""
+
+    def _checked_plan(self, queries: Any, k: int, n_jobs: int | None) -> Plan:
+        if queries.shape[1] != self.X.shape[1]:
+            raise ValueError(f"queries has {queries.shape[1]} columns, but X has {self.X.shape[1]}.")
+        return self.plan(queries, k, n_jobs)
+
+    def nearest(self, queries: Any, k: int, n_jobs: int | None = None) -> tuple[Matrix, Indices]:
+        """Return the distances and indices of each query's k nearest rows, by (distance, index)."""
+        n_queries = queries.shape[0]
+        require_memory(16 * n_queries * k, "The table of neighbours", "Ask for fewer, or in batches.")
+        plan = self._checked_plan(queries, k, n_jobs)
+        blocks, n_parts = _cut(queries, plan, n_jobs)
+        distances, indices = np.empty((n_queries, n_parts * k)), np.empty((n_queries, n_parts * k), np.intp)
+
+        def task(number: int) -> Iterator[object]:
+            rows, part = blocks[number // n_parts], number % n_parts
+            block = take_rows(queries, rows)
+            found = Nearest(*empty_heaps(block.shape[0], k))
+            yield from plan.search(block, found, part, n_parts)
+            sort_heaps(*found)
+            own = rows, slice(part * k, (part + 1) * k)
+            distances[own], indices[own] = found
+
+        _run(task, len(blocks) * n_parts, n_jobs)
+        if n_parts == 1:
+            return distances, indices
+        best = np.arange(n_queries)[:, None], np.lexsort((indices, distances))[:, :k]
+        return distances[best], indices[best]
+
+    def within(
+        self, queries: Any, radius: float, by_distance: bool, n_jobs: int | None = None
+    ) -> tuple[Vector, Indices, Indices]:
+        """Return the rows within `radius` of each query as compressed rows: distances, indices, starts.
+
+        A query's rows are in order of index, or of (distance, index).
+        """
+        n_queries, n_rows = queries.shape[0], self.X.shape[0]
+        plan = self._checked_plan(queries, min(10, n_rows), n_jobs)
+
+        def empty(room: int) -> Within:
+            return Within(radius, np.zeros(1, np.intp), *np.empty((2, room), np.intp), np.empty(room))
+
+        expected = 64.0
+        if n_queries > 16 * COUNTED_QUERIES:
+            sample, counted = take_rows(queries, slice(0, None, n_queries // COUNTED_QUERIES)), empty(0)
+            list(plan.search(sample, counted, 0, 1))
+            expected = counted.count[0] / sample.shape[0]
+        remedy = "Use a smaller radius, or fewer queries at a time."
+        require_memory(int(32 * expected * n_queries), "The list of neighbours", remedy)
+        blocks, _ = _cut(queries, plan._replace(cost=plan.cost + 50 * expected, most_parts=1), n_jobs)
+        results: list[Any] = [None] * len(blocks)
+        starts = np.zeros(n_queries + 1, np.intp)
+
+        def task(number: int) -> Iterator[object]:
+            block = take_rows(queries, blocks[number])
+            found = empty(int((4 * expected + 64) * block.shape[0]))
+            yield from plan.search(block, found, 0, 1)
+            count = int(found.count[0])
+            if count > len(found.rows):
+                require_memory(48 * count, "The list of neighbours", remedy)
+                found = empty(count)
+                yield from plan.search(block, found, 0, 1)
+            asking, rows, distances = found.queries[:count], found.rows[:count], found.distances[:count]
+            order = np.argsort(asking * n_rows + rows)
+            if by_distance:
+                order = order[np.lexsort((distances[order], asking[order]))]
+            results[number] = distances[order], rows[order]
+            starts[1:][blocks[number]] = np.bincount(asking, minlength=block.shape[0])
+
+        _run(task, len(blocks), n_jobs)
+        counts = np.diff(np.cumsum(starts, out=starts))
+        distances, indices = np.empty(starts[-1]), np.empty(starts[-1], np.intp)
+        for rows in reversed(blocks):
+            own = counts[rows]
+            places = np.repeat(starts[:-1][rows] - (np.cumsum(own) - own), own) + np.arange(own.sum())
+            distances[places], indices[places] = results.pop()
+        return distances, indices, starts

@@ -1,0 +1,146 @@
+"""Brute force as a cascade of filters, each slower and sharper than the last.
+
+Costs are nanoseconds on one core of a 3 GHz CPU. They only choose among methods that give the same
+answer, so rough figures do.
+"""
+
+import math
+import threading
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fastml._core.cpu import REGISTER_BYTES
+from fastml._core.types import Indices, Matrix
+from fastml._primitives.distance import Chebyshev, Cosine, Euclidean, Manhattan, Metric, Minkowski
+from fastml._primitives.integer import HAS_BYTE_PRODUCTS
+from fastml._primitives.panels import Frame, choose_frame
+from fastml._primitives.tile import TILE_ROWS, round_up, tile_columns
+from fastml.neighbors._codes import MOST_COLUMNS, code_queries, code_rows
+from fastml.neighbors._floats import float_queries, float_rows
+from fastml.neighbors._found import Found
+from fastml.neighbors._scan import WAITING_ROOM, direct_scan, filtered_scan
+
+STAGES = ("codes", "float32", "float64", "direct")
+# A chunk's codes fill half of a 32 kB first-level cache. Short chunks also keep sorted rows shuffled.
+CHUNK_ENTRIES, LONGEST_CHUNK = 16_384, 256
+#: The longest that one call of a kernel should take, so that Ctrl-C is seen.
+LONGEST_CALL = 20e6
+# A filter may waste this share of the next one's whole cost before it is given up.
+PATIENCE = 0.03
+GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+
+
+class Brute:
+    """Search C-ordered rows with the first of `stages`, moving on when it rules out too little."""
+
+    def __init__(self, X: Matrix, metric: Metric) -> None:
+        self.X, self.metric = X, metric
+        n_columns = X.shape[1]
+        passes = {Cosine: 3, Minkowski: 150}.get(type(metric), 1)
+        tile = (n_columns + 4) / REGISTER_BYTES * (1.2 if isinstance(metric, Manhattan) else 0.75)
+        #: The cost of one pair.
+        self.costs = {
+            "codes": (n_columns + 20) / REGISTER_BYTES * 0.23,
+            "float32": tile,
+            "float64": 2 * tile,
+            "direct": 3 + passes * n_columns / 7,
+        }
+        self.recheck_cost = 15 + n_columns / 8 + self.costs["direct"]
+        self.stages = STAGES[1:]
+        if isinstance(metric, Euclidean | Cosine) and HAS_BYTE_PRODUCTS and n_columns <= MOST_COLUMNS:
+            self.stages = STAGES
+        elif isinstance(metric, Chebyshev | Minkowski):  # The bound is loose; more digits cannot help.
+            self.stages = ("float32", "direct")
+        self.packed: dict[str, Any] = {}
+        self._lock = threading.Lock()
+
+    @cached_property
+    def frame(self) -> Frame:
+        return choose_frame(self.X, unit=isinstance(self.metric, Cosine))
+
+    @cached_property
+    def chunks(self) -> Indices:
+        """The chunks in a fixed, scattered order: on sorted rows each would otherwise beat the last."""
+        n_rows, n_columns = self.X.shape
+        length = round_up(min(LONGEST_CHUNK, CHUNK_ENTRIES // n_columns + 1), tile_columns(np.float32))
+        if n_rows <= length:
+            return np.array([[0, n_rows]])
+        starts = length * np.argsort(np.arange(-(-n_rows // length)) * GOLDEN_RATIO % 1)
+        return np.column_stack([starts, np.minimum(starts + length, n_rows)])
+
+    def pack(self, stage: str, n_jobs: int | None) -> Any:
+        """Return the rows as a stage reads them, packing them the first time."""
+        with self._lock:
+            if stage != "direct" and stage not in self.packed:
+                self.packed[stage] = (
+                    code_rows(self.X, self.frame, n_jobs)
+                    if stage == "codes"
+                    else float_rows(self.X, self.frame, self.metric, stage, n_jobs)
+                )
+        return self.packed.get(stage)
+
+    def search(
+        self, queries: Matrix, found: Found, stage: str, chunks: Indices, n_jobs: int | None
+    ) -> Iterator[str]:
+        """Search `chunks` from `stage` on, and yield the current stage after each call of a kernel."""
+        X, metric, costs = self.X, self.metric, self.costs
+        pairs = len(queries) * len(X) / len(self.chunks)
+        stages = self.stages[self.stages.index(stage) :]
+        for stage, following in pairwise(stages):
+            rows, frame = self.pack(stage, n_jobs), self.frame
+            asked = (
+                code_queries(queries, frame)
+                if stage == "codes"
+                else float_queries(queries, frame, metric, stage)
+            )
+            waiting = np.empty((WAITING_ROOM, 2), np.intp)
+            earned = pairs * (costs[following] - costs[stage]) / self.recheck_cost
+            # Until a query has its first neighbours, whole panels pass any filter.
+            start_up = len(queries) * (2 * rows.panels.shape[2] + 32)
+            credit = np.array(
+                [start_up + PATIENCE * len(chunks) * pairs * costs[following] / self.recheck_cost]
+            )
+            step = 1 + int(LONGEST_CALL / (pairs * costs[following]))
+            while len(chunks) and credit[0] >= 0:
+                done = filtered_scan(
+                    X,
+                    queries,
+                    metric,
+                    found,
+                    rows,
+                    asked,
+                    frame.scale,
+                    chunks[:step],
+                    waiting,
+                    credit,
+                    earned,
+                )
+                chunks = chunks[done:]
+                yield stage
+            if not len(chunks):
+                return
+        step = 1 + int(LONGEST_CALL / (pairs * costs["direct"]))
+        for first in range(0, len(chunks), step):
+            direct_scan(X, queries, metric, found, chunks[first : first + step])
+            yield "direct"
+
+    def query_cost(self, stage: str, k: int, n_queries: int = TILE_ROWS) -> float:
+        """Return the cost of one query among `n_queries`, if the stage's filter works."""
+        n_rows = len(self.X)
+        kept = k * (1 + math.log(n_rows / k))  # So many rows are among the best when they are met.
+        heap = kept * (12 + 6 * math.log2(k))
+        if stage == "direct":
+            return n_rows * self.costs[stage] + heap
+        padding = round_up(n_queries, TILE_ROWS) / n_queries
+        rechecks = 16 + kept * (1.7 if stage == "codes" else 1)
+        return n_rows * self.costs[stage] * padding + rechecks * self.recheck_cost + heap
+
+    def packing_cost(self, stage: str) -> float:
+        """Return what remains to be paid before a stage can start."""
+        if stage == "direct" or stage in self.packed:
+            return 0
+        return 100_000 + len(self.X) * (self.X.shape[1] + (30 if stage == "codes" else 8))

@@ -1,0 +1,54 @@
+"""Where a search puts what it finds. Every method serves both kinds through `limit_of` and `record`."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+from fastml._core.compile import by_type
+from fastml._core.types import Indices, Matrix, Vector
+from fastml._primitives.top_k import offer
+
+
+class Nearest(NamedTuple):
+    """For each query, a heap of its k nearest rows."""
+
+    distances: Matrix
+    indices: Indices
+
+
+class Within(NamedTuple):
+    """All pairs within a radius, in the order found. `count[0]` goes on counting when they are full."""
+
+    radius: float
+    count: Indices
+    queries: Indices
+    rows: Indices
+    distances: Vector
+
+
+Found: TypeAlias = Nearest | Within
+
+
+@by_type
+def limit_of(found: Any, query: Any) -> Any:
+    """Return the distance beyond which no row can be kept for this query."""
+    if found.instance_class is Nearest:
+        return lambda found, query: found.distances[query, 0]
+    return lambda found, query: found.radius
+
+
+@by_type
+def record(found: Any, query: Any, distance: Any, row: Any) -> Any:
+    """Keep the row if it is near enough, and return whether it was."""
+
+    def nearest(found: Nearest, query: int, distance: float, row: int) -> bool:
+        return offer(found.distances[query], found.indices[query], distance, row)
+
+    def within(found: Within, query: int, distance: float, row: int) -> bool:
+        if distance > found.radius:
+            return False
+        slot = found.count[0]
+        if slot < len(found.rows):
+            found.queries[slot], found.rows[slot], found.distances[slot] = query, row, distance
+        found.count[0] = slot + 1
+        return True
+
+    return nearest if found.instance_class is Nearest else within

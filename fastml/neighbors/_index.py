@@ -1,0 +1,127 @@
+"""The training rows with whatever has been built to search them, and the choice of a method.
+
+A structure is built once the queries seen so far would have repaid it. Every method gives the same
+neighbours, so this history changes only the time.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastml._core.sparse import SparseRows
+from fastml._core.types import Matrix
+from fastml._primitives.distance import Cosine, Metric
+from fastml._primitives.top_k import empty_heaps
+from fastml.neighbors._blocks import Plan, Searchable, dense_block
+from fastml.neighbors._brute import LONGEST_CALL, Brute
+from fastml.neighbors._found import Found, Nearest
+from fastml.neighbors._tree import Tree, build_tree, split_points
+from fastml.neighbors._tree_search import search_tree
+
+# Up to FEW_COLUMNS a tree nearly always wins. Up to MANY_COLUMNS it does if the rows lie near a
+# surface of few dimensions, and it is tried when building it adds at most TRIAL_SHARE to brute force.
+FEW_COLUMNS, MANY_COLUMNS, TRIAL_SHARE = 5, 64, 0.15
+TRIAL_QUERIES = 24
+# What a call costs in Python, beyond a direct scan's.
+FILTER_OVERHEAD, TREE_OVERHEAD = 30_000, 5_000
+# From here on the tree leaves the cache, and it pays to take the queries in spatial order.
+SORTED_FROM_ENTRIES, SORTED_FROM_QUERIES = 100_000, 4_096
+
+
+class Index(Searchable):
+    """Exact search among dense, finite, C-ordered rows.
+
+    `method` is "auto", "tree", "brute", or the stage of brute force to start from: "codes", "float32",
+    "float64" or "direct". One that cannot serve the metric or the CPU gives way to the next that can.
+    """
+
+    def __init__(self, X: Matrix, metric: Metric, method: str = "auto") -> None:
+        self.X, self.metric, self.method = X, metric, method
+        self.brute = Brute(X, metric)
+        self.tree: Tree | None = None
+        self._tree_costs: dict[int, float] = {}
+        self._queries_seen = 0
+
+    def plan(self, queries: Matrix | SparseRows, k: int, n_jobs: int | None) -> Plan:
+        n_queries = queries.shape[0]
+        self._queries_seen += n_queries
+        stage, cost = self._choose_stage(k, n_queries)
+        if self.method in ("auto", "tree") and not isinstance(self.metric, Cosine):
+            overhead = ((stage != "direct") * FILTER_OVERHEAD - TREE_OVERHEAD) / n_queries
+            tree_cost = self._tree_cost(queries, k, cost + overhead, n_jobs)
+            if self.method == "tree" or tree_cost < cost + overhead:
+                return self._tree_plan(queries, tree_cost, n_jobs)
+        self.brute.pack(stage, n_jobs)
+        # Each block starts from the stage at which the middle one of the earlier blocks ended.
+        endings: list[int] = []
+        return Plan(partial(self._search_brute, stage, endings, n_jobs), cost, len(self.brute.chunks))
+
+    def _search_brute(
+        self,
+        stage: str,
+        endings: list[int],
+        n_jobs: int | None,
+        queries: Any,
+        found: Found,
+        part: int,
+        n_parts: int,
+    ) -> Iterator[object]:
+        brute = self.brute
+        if endings:
+            stage = brute.stages[sorted(endings)[(len(endings) - 1) // 2]]
+        chunks = brute.chunks if n_parts == 1 else brute.chunks[part::n_parts].copy()
+        for stage in brute.search(dense_block(queries), found, stage, chunks, n_jobs):  # noqa: B020
+            yield stage
+        if len(endings) < TRIAL_QUERIES:
+            endings.append(brute.stages.index(stage))
+
+    def _choose_stage(self, k: int, n_queries: int) -> tuple[str, float]:
+        """Return the stage of brute force to start from, and its cost for one query."""
+        brute = self.brute
+        if self.method not in ("auto", "brute", "tree"):
+            stage = self.method if self.method in brute.stages else "float32"
+            return stage, brute.query_cost(stage, k, n_queries)
+        best, best_cost = "direct", brute.query_cost("direct", k)
+        lowest = best_cost
+        if best_cost * n_queries > FILTER_OVERHEAD:
+            for stage in ("codes", "float32")[brute.stages[0] != "codes" :]:
+                cost = brute.query_cost(stage, k, n_queries)
+                whole = cost + FILTER_OVERHEAD / n_queries + brute.packing_cost(stage) / self._queries_seen
+                if whole < lowest:
+                    best, best_cost, lowest = stage, cost, whole
+        return best, best_cost
+
+    def _tree_cost(self, queries: Any, k: int, to_beat: float, n_jobs: int | None) -> float:
+        """Return a tree's cost for one query, as counted on a few; infinity if none is worth building."""
+        n_rows, n_columns = self.X.shape
+        if self.tree is None:
+            building = 100_000 + n_rows * math.log2(2 + n_rows / 32) * (1.5 + 0.5 * n_columns)
+            share = 0.7 if n_columns <= FEW_COLUMNS else TRIAL_SHARE if n_columns <= MANY_COLUMNS else 0
+            if self.method != "tree" and building >= share * to_beat * self._queries_seen:
+                return math.inf
+            self.tree = build_tree(self.X, n_jobs)
+        enough = queries.shape[0] >= 16 * TRIAL_QUERIES and not isinstance(queries, SparseRows)
+        if enough or k not in self._tree_costs:
+            source = queries if enough else self.X
+            sample = source[:: -(-len(source) // TRIAL_QUERIES)]
+            found = Nearest(*empty_heaps(len(sample), k))
+            cost = next(search_tree(self.tree, sample, self.metric, found, max(0.0, to_beat) * len(sample)))
+            self._tree_costs[k] = cost / max(1, np.count_nonzero(found.distances[:, 0] < np.inf))
+        return self._tree_costs[k]
+
+    def _tree_plan(self, queries: Any, cost: float, n_jobs: int | None) -> Plan:
+        tree, order = self.tree, None
+        assert tree is not None
+        worth_sorting = self.X.size >= SORTED_FROM_ENTRIES and queries.shape[0] >= SORTED_FROM_QUERIES
+        if queries is self.X:
+            order = tree.ids
+        elif worth_sorting and not isinstance(queries, SparseRows):
+            order = split_points(queries, 64, n_jobs)[1]
+
+        def search(block: Any, found: Found, _part: int, _n_parts: int) -> Iterator[object]:
+            return search_tree(tree, dense_block(block), self.metric, found, LONGEST_CALL)
+
+        return Plan(search, cost, 1, order)

@@ -1,0 +1,6 @@
+from fastml._core.types import Array, Indices, Matrix
+
+def grow(columns: Matrix, ids: Indices, nodes: Indices, leaf_size: int) -> int: ...
+def fit_boxes(
+    columns: Matrix, nodes: Indices, boxes: Array, heights: Indices, first: int, last: int
+) -> None: ...

@@ -1,0 +1,174 @@
+"""Every method against a direct float64 search."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastml._core.table import read_only
+from fastml._primitives.distance import Chebyshev, Cosine, Euclidean, Manhattan, Minkowski
+from fastml._primitives.integer import HAS_BYTE_PRODUCTS
+from fastml.neighbors import _brute
+from fastml.neighbors._index import Index
+
+METHODS = ("codes", "float32", "float64", "direct", "tree")
+slow = pytest.mark.slow
+
+
+@pytest.fixture
+def no_fallback(monkeypatch):
+    """Keep a filter going however little it rules out, so that it is the one under test."""
+    monkeypatch.setattr(_brute, "PATIENCE", 1e12)
+
+
+def search(X, queries, k, method, metric=Euclidean(), n_jobs=None):  # noqa: B008
+    return Index(read_only(X), metric, method).nearest(read_only(queries), k, n_jobs)
+
+
+def shapes(count):
+    for seed in range(count):
+        rng = np.random.default_rng(seed)
+        n_rows = int(rng.choice([1, 15, 17, 64, 65, 300, 700]))
+        n_columns = int(rng.choice([1, 2, 3, 5, 8, 17, 33, 64, 65, 128]))
+        k = min(n_rows, int(rng.choice([1, 3, 10, 1000], p=[0.3, 0.3, 0.3, 0.1])))
+        yield seed, n_rows, n_columns, int(rng.choice([1, 6, 13])), k
+
+
+@pytest.mark.usefixtures("no_fallback")
+@pytest.mark.parametrize("count", [15, pytest.param(300, marks=slow)])
+def test_every_method_matches_a_direct_search_bit_for_bit(awkward, direct, count):
+    for *shape, k in shapes(count):
+        X, queries = awkward(*shape)
+        table = direct(X, queries)
+        expected = np.argsort(table, axis=1, kind="stable")[:, :k]
+        for method in METHODS:
+            distances, indices = search(X, queries, k, method)
+            assert_array_equal(indices, expected, f"{method} {shape}")
+            assert_array_equal(distances, np.take_along_axis(table, expected, 1), f"{method} {shape}")
+
+
+@pytest.mark.usefixtures("no_fallback")
+@pytest.mark.parametrize(
+    ("metric", "methods"),
+    [
+        (Manhattan(), ["float32"]),
+        (Cosine(), ["codes"]),
+        pytest.param(Manhattan(), ["float64", "tree"], marks=slow),
+        pytest.param(Cosine(), ["float32", "float64"], marks=slow),
+        pytest.param(Chebyshev(), ["float32", "tree"], marks=slow),
+        pytest.param(Minkowski(3.0), ["float32", "tree"], marks=slow),
+        pytest.param(Minkowski(0.5), ["float32", "tree"], marks=slow),
+    ],
+    ids=str,
+)
+def test_other_metrics(awkward, direct, metric, methods):
+    cosine = isinstance(metric, Cosine)
+    for *shape, k in shapes(10):
+        X, queries = awkward(*shape)
+        table = direct(X, queries, metric.power, cosine)
+        distances, indices = search(X, queries, k, "direct", metric)
+        rounding = {"rtol": 1e-11, "atol": 1e-22 if cosine else 1e-322}
+        assert_allclose(distances, np.sort(table, axis=1)[:, :k], **rounding)
+        assert_allclose(distances, np.take_along_axis(table, indices, 1), **rounding)
+        for method in methods:
+            assert_array_equal(
+                search(X, queries, k, method, metric), (distances, indices), f"{method} {shape}"
+            )
+
+
+@pytest.mark.usefixtures("no_fallback")
+@pytest.mark.parametrize("n_columns", [4, 63, 64, 300, 2000])
+def test_codes_at_their_largest_do_not_overflow(n_columns):
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (40, n_columns))
+    pairs = np.arange(n_columns) % 4 < 2
+    spikes = np.arange(n_columns) % 64 < 2
+    rows = np.vstack([signs, signs * pairs, signs * spikes, np.ones((1, n_columns))])
+    # The zeros hold the centre at the origin; the copies come when the bar is already at distance 0.
+    X = np.vstack([rows, -rows, np.zeros((500, n_columns)), rows, -rows])
+    queries = np.vstack([rows, -rows])
+    assert_array_equal(search(X, queries, 2, "codes"), search(X, queries, 2, "direct"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "last_packed"), [("plain", "codes"), ("one wide column", "float32"), ("far clusters", "float64")]
+)
+def test_a_filter_gives_way_only_when_it_rules_out_too_little(kind, last_packed):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(20_048, 64))
+    if kind == "one wide column":
+        Z[:, 0] = 300 * rng.choice([-1, 0, 1], len(Z))
+    if kind == "far clusters":
+        Z[:, 0] += 1e5 * rng.choice([-1, 0, 1], len(Z))
+    X, queries = read_only(Z[:-48]), read_only(Z[-48:])
+    index = Index(X, Euclidean(), "codes")
+    assert_array_equal(index.nearest(queries, 5, 1), search(X, queries, 5, "direct"))
+    assert list(index.brute.packed)[-1] == (
+        last_packed if HAS_BYTE_PRODUCTS or kind != "plain" else "float32"
+    )
+
+
+@pytest.mark.parametrize(("n_columns", "uses_tree"), [(2, True), (100, False)])
+def test_auto_builds_what_the_queries_repay(n_columns, uses_tree):
+    X = read_only(np.random.default_rng(0).normal(size=(20_000, n_columns)))
+    index = Index(X, Euclidean())
+    index.nearest(X[:1], 3)
+    assert index.tree is None
+    assert not index.brute.packed
+    index.nearest(X[:3000], 3)
+    assert (index.tree is not None) == uses_tree
+    assert bool(index.brute.packed) != uses_tree
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_ties_do_not_depend_on_method_batch_or_threads(method, direct):
+    rng = np.random.default_rng(0)
+    X, queries = rng.integers(0, 12, (50_000, 3)).astype(float), rng.integers(-2, 14, (100, 3)).astype(float)
+    expected = np.argsort(direct(X, queries), axis=1, kind="stable")[:, :40]
+    index = Index(read_only(X), Euclidean(), method)
+    for n_jobs in (1, 2, 5):
+        for batch in (1, 7, 100):
+            assert_array_equal(index.nearest(read_only(queries[:batch]), 40, n_jobs)[1], expected[:batch])
+
+
+def test_a_large_tree_takes_queries_in_its_own_order_and_returns_them_in_theirs():
+    rng = np.random.default_rng(0)
+    X, queries = rng.lognormal(0, 3, (70_000, 2)), rng.lognormal(0, 3, (5_000, 2))
+    distances, indices = search(X, queries, 4, "tree")
+    assert_array_equal((distances[::50], indices[::50]), search(X, queries[::50], 4, "direct"))
+
+
+@pytest.mark.parametrize(
+    "method",
+    ["direct", "tree", "float32", *(pytest.param(name, marks=slow) for name in ("codes", "float64"))],
+)
+@pytest.mark.parametrize("radius", [0.0, 2.0, np.inf])
+def test_radius_includes_its_edge(method, radius, direct):
+    X = read_only(np.random.default_rng(0).integers(0, 9, (600, 3)).astype(float))
+    table = direct(X, X)
+    distances, indices, starts = Index(X, Euclidean(), method).within(X, radius, False)
+    assert_array_equal(np.diff(starts), (table <= radius).sum(axis=1))
+    assert_array_equal(indices, np.nonzero(table <= radius)[1])
+    assert_array_equal(distances, table[table <= radius])
+
+
+@slow
+@pytest.mark.parametrize("name", ["letter", "california", "mnist5k"])
+def test_real_tables(name, data_folder, direct):
+    Z = np.load(data_folder / "tables" / f"{name}.npz")["X"].astype(np.float32)
+    X, queries = Z[1::2].copy(), Z[::100].copy()
+    expected = np.argsort(direct(X, queries), axis=1, kind="stable")[:, :10]
+    for method in METHODS:
+        assert_array_equal(search(X, queries, 10, method)[1], expected, method)
+
+
+@slow
+@pytest.mark.skipif(not HAS_BYTE_PRODUCTS, reason="needs a CPU that can run AVX2 code")
+@pytest.mark.parametrize(("name", "features"), [("haswell", "+avx,+avx2,+fma"), ("generic", "")])
+def test_on_narrower_cpus(name, features):
+    settings = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
+    command = [sys.executable, "-m", "pytest", "-q", "-x", __file__]
+    result = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
