@@ -1,6 +1,6 @@
 """Write every figure in the docs from the saved run: `python benchmarks/publish.py`.
 
-It writes docs/performance.md, docs/lessons/ and docs/figures/ whole. In README.md and docs/*.md it fills
+It writes docs/performance*.md, docs/lessons/ and docs/figures/ whole. In README.md and docs/*.md it fills
 in what lies between `<!-- figures: KIND ARGUMENT... -->` and `<!-- /figures -->`. The kinds are in
 `Figures.block`.
 """
@@ -12,6 +12,10 @@ import sys
 from pathlib import Path
 from statistics import geometric_mean
 
+import msgspec
+import survey
+from costs import Costs
+
 from fastml.bench import charts, lessons, tables, units
 from fastml.bench.cases import ordered_names
 from fastml.bench.errors import UsageError
@@ -21,6 +25,10 @@ from fastml.bench.tables import Contest, escape_markdown
 REGION = re.compile(r"^(<!-- figures: ([^>]+?) -->\n).*?^(?=<!-- /figures -->)", re.M | re.S)
 NOTICE = "<!-- Written by benchmarks/publish.py from {source}. Change that, and run it again. -->\n\n"
 FIGURES, LESSONS, PERFORMANCE = Path("docs/figures"), Path("docs/lessons"), Path("docs/performance.md")
+
+WHOLE_API = Path("docs/performance-survey.md")
+#: What survey.py and costs.py saved.
+RESULTS = Path("benchmarks/results")
 
 
 class Figures:
@@ -132,10 +140,52 @@ class Figures:
         return "\n\n".join(filter(None, parts)) + "\n"
 
 
+def survey_section(run: Run) -> list[str]:
+    """Return one survey's summary, its losing cells, and the range of gains for each call."""
+    contests, facts = survey.contests(run), tables.setup_facts(run)
+    losing = survey.cell_table([each for each in contests if each.ratio < 1], "")
+    rows = []
+    for call in sorted({each.group.ladder for each in contests}):
+        ratios = [each.ratio for each in contests if each.group.ladder == call]
+        rows.append(
+            [call, str(len(ratios)), *map(units.times, (ratios[0], geometric_mean(ratios), ratios[-1]))]
+        )
+    by_call = tables.Table(["call", "cells", "least gain", "geometric mean", "greatest"], rows, [])
+    return [
+        f"## The survey with {run.machine.vector_bits}-bit vectors",
+        survey.summary(run),
+        f"`{run.commands[0]}` on {facts['CPU']}, {run.date}. {facts['Versions']}.",
+        *(["Cells that lose:", losing.markdown()] if losing.rows else []),
+        by_call.markdown(),
+    ]
+
+
+def whole_api_page(folder: Path) -> str:
+    """Return the page on the saved surveys and costs."""
+    parts = [
+        "# Performance across the whole API",
+        "Every estimator method and function that scikit-learn has too, on shapes drawn at random, against "
+        "the faster of scikit-learn and scikit-learn-intelex. [Benchmarks](benchmarks.md#the-survey) has the "
+        "method, and [Performance](performance.md) the hot loops.",
+    ]
+    for path in sorted(folder.glob("survey*.json"), reverse=True):
+        parts += survey_section(load_run(path))
+    for path in folder.glob("costs.json"):
+        costs = msgspec.json.decode(path.read_bytes(), type=Costs)
+        parts += [
+            "## Other costs",
+            f"`python benchmarks/costs.py` on {costs.facts['CPU']}, {costs.facts['Date']}.",
+        ]
+        parts += [f"### {table.title}\n\n{table.markdown()}" for table in costs.tables]
+    return "\n\n".join(parts) + "\n"
+
+
 def generate(run: Run, root: Path) -> dict[Path, str]:
     """Return the text of every file that depends on `run`, by its path from `root`."""
     figures = Figures(run)
     files = {PERFORMANCE: NOTICE.format(source="the saved run") + figures.performance_page()}
+    if any((root / RESULTS).glob("*.json")):
+        files[WHOLE_API] = NOTICE.format(source=RESULTS.as_posix()) + whole_api_page(root / RESULTS)
     for name in lessons.written_lessons():
         page, source = (
             LESSONS / f"{name}.md",

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Literal, get_args
 
 from fastml.bench.errors import require_choice
 from fastml.ladders.registry import Ladder, Role, Size, Tier, ladder_names, load_ladder
 
-#: "size" makes a table; "sweep" and "threads" make curves; "awkward" is only checked.
-Kind = Literal["size", "sweep", "threads", "awkward", "ceiling"]
+#: "size" makes a table; "sweep" and "threads" make curves; "awkward" is only checked; a "cell" is one call
+#: of the survey in benchmarks/.
+Kind = Literal["size", "sweep", "threads", "awkward", "ceiling", "cell"]
 Part = Literal[Role, "peer", "mine"]
 
 MINE = "mine"
@@ -36,6 +38,12 @@ class Case:
     seconds: float = 0.0
     #: Leave the case out if the same version took longer than this on the input before.
     skip_above: float = float("inf")
+    #: The module that has the `LADDER`, if that is not in the registry.
+    home: str | None = None
+
+    def load_ladder(self) -> Ladder:
+        """Return the ladder that the case belongs to."""
+        return load_ladder(self.ladder) if self.home is None else import_module(self.home).LADDER
 
     def __str__(self) -> str:
         return f"{self.ladder}-{self.size.name}-{self.name}"

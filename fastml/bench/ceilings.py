@@ -11,6 +11,7 @@ from fastml._core.types import Array, Matrix, Vector
 from fastml._primitives.access import load, store
 from fastml._primitives.lanes import fma, total, width, zeros
 from fastml._primitives.tile import aligned_zeros
+from fastml.bench.cases import Case
 from fastml.bench.machine import this_machine
 from fastml.ladders.registry import Ladder, Peer, Size, Work
 
@@ -90,7 +91,7 @@ def _work(limit: str) -> Work:
     return Work(0, 8 * count) if len(shape) == 3 else Work(2 * count, 0)
 
 
-CEILINGS = Ladder(
+LADDER = Ladder(
     name="ceilings",
     title="The machine's limits",
     make=_make,
@@ -103,3 +104,6 @@ CEILINGS = Ladder(
     peers=(Peer("probe", "numba", _probe),),
     work=_work,
 )
+CASES = [
+    Case(LADDER.name, size, "probe", "peer", "ceiling", seconds=0.15, home=__name__) for size in LADDER.sizes
+]

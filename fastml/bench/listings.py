@@ -59,8 +59,8 @@ def _compiled_functions() -> dict[int, Any]:
     return {id(value): value for value in values if is_jitted(value) and value.signatures}
 
 
-def hot_loops(ladder_name: str, version_name: str, most: int = 3) -> list[Loop]:
-    """Run a version, and return the inner loops with the most arithmetic in what Numba compiled for it."""
+def hot_loops(ladder_name: str, version_name: str) -> list[Loop]:
+    """Run a version, and return the two largest vector loops and the largest scalar one compiled for it."""
     if source_path(ladder_name, version_name).suffix == ".pyx":
         raise UsageError(f"{version_name} is Cython: ask for --annotate.")
     ladder = load_ladder(ladder_name)
@@ -79,8 +79,10 @@ def hot_loops(ladder_name: str, version_name: str, most: int = 3) -> list[Loop]:
     if not loops:
         raise UsageError(f"{version_name} runs no loop that Numba compiled, so it has no assembly to show.")
     distinct = {tuple(loop.arithmetic): loop for loop in sorted(loops, key=lambda loop: -len(loop.lines))}
-    ranked = sorted(distinct.values(), key=lambda loop: (-len(loop.arithmetic), -loop.on_vectors))
-    return [loop for loop in ranked[:most] if loop.arithmetic] or ranked[:1]
+    ranked = sorted(distinct.values(), key=lambda loop: (-loop.on_vectors, -len(loop.arithmetic)))
+    return [loop for loop in ranked[:2] if loop.on_vectors] + [
+        loop for loop in ranked if not loop.on_vectors
+    ][:1]
 
 
 def annotation(ladder: str, version: str) -> bytes:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+import numpy
 from llvmlite import binding
 from threadpoolctl import threadpool_info
 
@@ -23,6 +24,7 @@ OPENBLAS_KERNELS = (
     ({"avx512f", "avx512bw", "avx512dq", "avx512vl"}, ("SkylakeX", "Cooperlake", "SapphireRapids")),
     ({"avx2", "fma"}, ("Haswell", "Zen")),
 )
+WIDER_THAN_AVX2 = ("avx512", "avx10", "avxvnni", "evex", "amx")
 THREAD_VARIABLES = (
     *("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
     *("VECLIB_MAXIMUM_THREADS", "LOKY_MAX_CPU_COUNT"),
@@ -104,3 +106,23 @@ def fair_environment(environment: Mapping[str, str]) -> dict[str, str]:
         # Set, not unset: an old OpenBLAS, as in faiss, takes a CPU that it does not know for one without AVX.
         fair["OPENBLAS_CORETYPE"] = widest[0]
     return fair
+
+
+def avx2_environment(environment: Mapping[str, str]) -> dict[str, str]:
+    """Return `environment` with Numba, NumPy, OpenBLAS and MKL kept to AVX2, if the CPU has more."""
+    features = binding.get_host_cpu_features()
+    wider = [name for name in features if features[name] and name.startswith(WIDER_THAN_AVX2)]
+    if not wider:
+        return dict(environment)
+    features.update(dict.fromkeys(wider, False))
+    numpy_targets = numpy.show_config("dicts")["SIMD Extensions"]["found"]
+    return {
+        **environment,
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": features.flatten(),
+        "NPY_DISABLE_CPU_FEATURES": " ".join(
+            name for name in numpy_targets if name.startswith(("AVX512", "X86_V4"))
+        ),
+        "OPENBLAS_CORETYPE": "Haswell",
+        "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    }

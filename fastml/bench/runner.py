@@ -19,14 +19,12 @@ from tqdm import tqdm
 
 from fastml._core.threads import thread_count
 from fastml.bench.cases import MINE, Case, awkward_cases, with_budget
-from fastml.bench.ceilings import CEILINGS
+from fastml.bench.ceilings import CASES as PROBES
 from fastml.bench.errors import UsageError
 from fastml.bench.machine import THREAD_VARIABLES, Blas, fair_environment, library_versions, this_machine
 from fastml.bench.mine import Mine, Submission, prepare
 from fastml.bench.results import FORMAT, Group, Run, blank_group
 from fastml.ladders.registry import load_ladder
-
-CEILING_SECONDS = 0.15
 
 
 def new_run(command: str, threads: int | None = None) -> Run:
@@ -41,16 +39,17 @@ def run_cases(
     *,
     mine: Submission | None = None,
     seconds: float | None = None,
-    fair: bool = True,
+    environment: Mapping[str, str] | None = None,
     ceilings: bool = True,
 ) -> None:
     """Check and time `cases`, adding each group to `run` as it finishes.
 
     `mine` is the version behind the cases with that name. The first of them goes first, and nothing else
     is timed if it is wrong. With `ceilings`, the machine's limits are measured if a ladder needs them.
+    The `environment` of the timing processes is this one on the fair settings, unless another is given.
     """
     cases = _with_preliminaries(with_budget(cases, seconds), ceilings and not run.ceilings)
-    environment = fair_environment(os.environ) if fair else dict(os.environ)
+    environment = fair_environment(os.environ) if environment is None else environment
     groups: dict[object, Group] = {}
     with (
         TemporaryDirectory(prefix="fastml-") as scratch,
@@ -78,10 +77,7 @@ def _with_preliminaries(cases: list[Case], ceilings: bool) -> list[Case]:
     if mine := next((case for case in cases if case.role == "mine" and case.kind == "size"), None):
         first = [mine, *awkward_cases(load_ladder(mine.ladder), MINE, "mine")]
     if ceilings and any(case.kind == "size" and load_ladder(case.ladder).work for case in cases):
-        first += [
-            Case("ceilings", size, "probe", "peer", "ceiling", None, CEILING_SECONDS)
-            for size in CEILINGS.sizes
-        ]
+        first += PROBES
     return first + [case for case in cases if case is not mine]
 
 
@@ -96,7 +92,8 @@ def _add(run: Run, groups: dict[object, Group], group: Group) -> None:
         known.results.append(result)
         known.input_bytes, known.work = known.input_bytes or group.input_bytes, known.work or group.work
     else:
-        run.titles[group.ladder] = load_ladder(group.ladder).title
+        if group.kind == "size":
+            run.titles[group.ladder] = load_ladder(group.ladder).title
         groups[group.key] = group
         run.groups.append(group)
 

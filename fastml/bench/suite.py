@@ -12,10 +12,9 @@ from numba.core import event
 from scipy.sparse import issparse
 
 from fastml.bench.cases import Case
-from fastml.bench.ceilings import CEILINGS
 from fastml.bench.measure import WrongAnswer, check_answer, time_rounds, verify
 from fastml.bench.results import Group, Result
-from fastml.ladders.registry import Ladder, Work, load_ladder
+from fastml.ladders.registry import Ladder, Work
 
 
 @dataclass
@@ -45,7 +44,7 @@ class Suite:
 
     def run(self, benchmark: Any, case: Case, group: Group) -> None:
         """Check and time `case`, filling in `group` and its one result. Fails or skips as a test does."""
-        ladder = CEILINGS if case.kind == "ceiling" else load_ladder(case.ladder)
+        ladder = case.load_ladder()
         (result,) = group.results
         series = (case.ladder, case.kind, case.name)
         if self._last_seconds.get(series, 0.0) > case.skip_above:
@@ -89,7 +88,7 @@ class Suite:
     def _function(self, ladder: Ladder, case: Case, result: Result) -> Callable[..., Any]:
         if case.role == "mine" and self.load_mine is not None:
             return self.load_mine()
-        if case.role == "peer":
+        if case.role == "peer" or case.home is not None:
             peer = next(peer for peer in ladder.peers if peer.name == case.name)
             if find_spec(peer.requires.partition(".")[0]) is None:
                 result.status, result.note = "missing", f"{peer.requires} is not installed"

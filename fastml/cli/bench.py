@@ -1,5 +1,6 @@
 """`fastml bench`: choose the cases, run them, and save and show the run."""
 
+import os
 from argparse import Namespace
 from functools import partial
 
@@ -33,7 +34,8 @@ def run(options: Namespace) -> int:
         require_same_setup(saved, measured.machine, measured.threads)
 
     cases = _choose_cases(ladders, measured.threads, options)
-    time = partial(run_cases, mine=options.mine, seconds=options.seconds, fair=not options.keep_blas)
+    environment = os.environ if options.keep_blas else None
+    time = partial(run_cases, mine=options.mine, seconds=options.seconds, environment=environment)
     try:
         time(measured, cases)
     except KeyboardInterrupt:

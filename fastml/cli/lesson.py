@@ -63,6 +63,10 @@ def _show_source(name: str, step: str | None, options: Namespace) -> None:
             arithmetic = units.count(len(loop.arithmetic), "arithmetic instruction")
             heading = f"An inner loop of `{loop.function}`: {arithmetic}, {loop.on_vectors} on vectors."
             show_markdown(f"{heading}\n\n```gas\n{listing}\n```")
+        say(
+            "A scalar loop may be the hot one, or only what is left after a vector loop with the same work.",
+            "dim",
+        )
     else:
         page = Path(options.annotate or f"{name}-{step}.html")
         page.write_bytes(annotation(name, step))

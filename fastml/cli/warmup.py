@@ -121,12 +121,15 @@ def warm(value: Any) -> None:
                 exec(example.source, test.globs)
     if inspect.isfunction(value):
         warm_function(value)
-    elif inspect.isclass(value) and issubclass(value, Estimator) and "X" in _fit_arguments(value):
+    elif fits_tables(value):
         warm_estimator(value())
 
 
-def _fit_arguments(estimator: Any) -> list[str]:
-    return list(inspect.signature(estimator.fit).parameters) if hasattr(estimator, "fit") else []
+def fits_tables(value: Any) -> bool:
+    """Return whether `value` is an estimator that can be fitted to any table of numbers."""
+    if not (inspect.isclass(value) and issubclass(value, Estimator) and hasattr(value, "fit")):
+        return False
+    return list(inspect.signature(value.fit).parameters)[1:3] == ["X", "y"]
 
 
 def run(options: Namespace) -> int:

@@ -1,3 +1,6 @@
+from importlib import import_module
+from pathlib import Path
+
 import pytest
 
 from fastml.bench.machine import Blas, Machine
@@ -40,3 +43,10 @@ def run():
         titles={"descent": "One step"},
         groups=groups,
     )
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """Import a script of benchmarks/ by name."""
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    return import_module

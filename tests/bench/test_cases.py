@@ -67,6 +67,15 @@ def test_fair_settings_follow_the_cpu(monkeypatch, features, kernel):
     assert machine.fair_environment(given) == {"OPENBLAS_CORETYPE": kernel, "HOME": "here"}
 
 
+def test_avx2_settings_take_away_only_what_is_wider(monkeypatch):
+    features = machine.binding.targets.FeatureMap(avx2=True, avx512f=False)
+    monkeypatch.setattr(machine.binding, "get_host_cpu_features", lambda: features)
+    assert machine.avx2_environment({"HOME": "here"}) == {"HOME": "here"}
+    features["avx512f"] = True
+    limited = machine.avx2_environment({"OPENBLAS_CORETYPE": "SkylakeX"})
+    assert (limited["NUMBA_CPU_FEATURES"], limited["OPENBLAS_CORETYPE"]) == ("+avx2,-avx512f", "Haswell")
+
+
 def test_a_narrowed_kernel_is_flagged(monkeypatch):
     pool = {"user_api": "blas", "internal_api": "openblas", "version": "1", "filepath": "numpy.libs/x.so"}
     pools = [pool | {"architecture": kernel} for kernel in ("Haswell", "SkylakeX")]

@@ -1,7 +1,6 @@
 """The report, the lessons and the generated docs."""
 
 import re
-import runpy
 from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
@@ -15,8 +14,10 @@ from fastml.bench.listings import inner_loops
 from fastml.bench.page import render_page
 from fastml.ladders.registry import load_ladder
 
-ROOT = Path(__file__).parents[2]
-generate = runpy.run_path(str(ROOT / "benchmarks" / "publish.py"))["generate"]
+
+@pytest.fixture
+def generate(script):
+    return script("publish").generate
 
 
 def test_the_page_has_every_chart_and_needs_nothing_else(run):
@@ -52,7 +53,7 @@ def test_text_from_a_saved_run_stays_text(run):
     assert "&lt;script&gt;$\\frac{$" in page
 
 
-def test_docs_are_written_from_the_run_and_only_between_markers(run, tmp_path):
+def test_docs_are_written_from_the_run_and_only_between_markers(run, tmp_path, generate):
     regions = "".join(
         f"<!-- figures: {request} -->\nstale\n<!-- /figures -->\n"
         for request in ("headline", "summary", "table descent")
@@ -74,7 +75,7 @@ def test_docs_are_written_from_the_run_and_only_between_markers(run, tmp_path):
 
 
 @pytest.mark.parametrize("asked", ["table nothing", "no such kind"])
-def test_figures_that_the_run_lacks_are_refused(run, tmp_path, asked):
+def test_figures_that_the_run_lacks_are_refused(run, tmp_path, asked, generate):
     (tmp_path / "README.md").write_text(f"<!-- figures: {asked} -->\n<!-- /figures -->\n")
     with pytest.raises(UsageError):
         generate(run, tmp_path)

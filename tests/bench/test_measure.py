@@ -8,7 +8,7 @@ import pytest
 
 from fastml.bench import suite
 from fastml.bench.cases import Case
-from fastml.bench.ceilings import CEILINGS
+from fastml.bench.ceilings import LADDER as CEILINGS
 from fastml.bench.measure import WrongAnswer, time_rounds, verify
 from fastml.bench.memory import TracedPeak, peak_meter
 from fastml.bench.results import Result, blank_group
@@ -97,7 +97,7 @@ def test_a_wrong_peer_is_timed_and_a_missing_one_is_skipped(timer, monkeypatch, 
         return np.ones_like(weights)
 
     ladder = dataclasses.replace(load_ladder("descent"), peers=(Peer("rival", requires, ones),))
-    monkeypatch.setattr(suite, "load_ladder", lambda _: ladder)
+    monkeypatch.setattr(Case, "load_ladder", lambda _: ladder)
     case = Case("descent", ladder.sizes[0], "rival", "peer")
     group = blank_group(case, 1)
     with pytest.raises(outcome.Exception):

@@ -19,6 +19,10 @@ from fastml.ladders.registry import load_ladder
 QUICKLY = ("bench", "descent", "--quick", "--seconds", "0")
 
 
+def test_a_newcomer_gets_from_a_lesson_to_a_report(fastml, journey):
+    journey(fastml)
+
+
 def check_only(version):
     """Return the ranking of a version of descent, with no other version timed."""
     run = new_run("test")

@@ -1,6 +1,7 @@
 """What holds for every ladder: its versions agree, and its check can fail."""
 
 import dataclasses
+import os
 
 import joblib
 import numpy as np
@@ -87,7 +88,7 @@ def test_versions_that_start_numbas_threads():
             fails_on = getattr(ladder.module(version), "FAILS_ON", ())
             expected |= {(ladder.name, version.name, description) for description in fails_on}
     run = new_run("test")
-    run_cases(run, cases, seconds=0, fair=False, ceilings=False)
+    run_cases(run, cases, seconds=0, environment=os.environ, ceilings=False)
     assert sum(len(group.results) for group in run.groups) == len(cases) > 0
     assert {(group.ladder, result.name, group.size) for group, result in run.faults()} == expected
 
