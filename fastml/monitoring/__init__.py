@@ -1,0 +1,5 @@
+"""Watching a model in use."""
+
+from fastml.monitoring._drift import DriftMonitor, DriftStatus
+
+__all__ = ["DriftMonitor", "DriftStatus"]
