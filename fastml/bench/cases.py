@@ -18,9 +18,9 @@ TIERS: tuple[Tier, ...] = get_args(Tier)
 COURSE_ORDER = ("descent", "descent_gram", "perceptron", "knn")
 # Shared out among the cases, within these bounds for each; larger sizes get several shares.
 TOTAL_SECONDS, FEWEST_SECONDS, MOST_SECONDS = 25.0, 0.08, 0.3
-# A sweep's next input is about four times larger; a learner's next size can be a hundred times.
+# A sweep's next input is about four times larger; a learner's next size can be hundreds of times.
 SWEEP_LIMIT = 0.15
-MINE_LIMITS = {"quick": float("inf"), "default": 0.05, "full": 0.5}
+MINE_LIMITS = {"quick": float("inf"), "default": 0.02, "full": 0.1}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The one benchmark, which `benchmarks/` and `worker` each run over their own list of cases."""
 
+import math
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import pytest
 from numba.core import event
 from scipy.sparse import issparse
 
-from fastml.bench.cases import Case
+from fastml.bench.cases import TIERS, Case
 from fastml.bench.measure import WrongAnswer, check_answer, time_rounds, verify
 from fastml.bench.results import Group, Result
 from fastml.ladders.registry import Ladder, Work
@@ -40,14 +41,17 @@ class Suite:
     def __init__(self, load_mine: Callable[[], Callable[..., Any]] | None = None) -> None:
         self.load_mine = load_mine
         self._problems: dict[tuple[str, str], Problem] = {}
-        self._last_seconds: dict[tuple[str, str, str], float] = {}
+        self._last_seconds: dict[object, float] = {}
 
     def run(self, benchmark: Any, case: Case, group: Group) -> None:
         """Check and time `case`, filling in `group` and its one result. Fails or skips as a test does."""
         ladder = case.load_ladder()
         (result,) = group.results
-        series = (case.ladder, case.kind, case.name)
-        if self._last_seconds.get(series, 0.0) > case.skip_above:
+        # A sweep's cases are all in one tier; a table's are judged by the tier before.
+        level = TIERS.index(case.size.tier)
+        series, earlier = (case.ladder, case.kind, case.name), level - (case.kind == "size")
+        if self._last_seconds.get((series, earlier), 0.0) > case.skip_above:
+            self._last_seconds[series, level] = math.inf
             result.status, result.note = "skipped", "too slow for this size"
             pytest.skip(result.note)
         function = self._function(ladder, case, result)
@@ -81,7 +85,7 @@ class Suite:
         benchmark.name = case.name
         time_rounds(benchmark, lambda: function(*inputs), check, case.seconds, result)
         if result.timing:
-            self._last_seconds[series] = result.timing.median
+            self._last_seconds[series, level] = result.timing.median
         if result.status == "wrong":
             pytest.xfail(f"the peer's answer is off: {result.note}")
 

@@ -76,7 +76,10 @@ def main(folder: Path) -> int:
         "--benchmark-quiet",
     ]
     storage = f"--benchmark-storage={folder}"
-    return pytest.main([str(folder), storage, *options], plugins=[Reporter(cases, mine, output)])
+    # A test fails only if its line cannot be sent, and then nobody is left to time the rest for.
+    return pytest.main(
+        [str(folder), "--exitfirst", storage, *options], plugins=[Reporter(cases, mine, output)]
+    )
 
 
 if __name__ == "__main__":

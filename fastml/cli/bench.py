@@ -4,12 +4,15 @@ import os
 from argparse import Namespace
 from functools import partial
 
-from fastml.bench.cases import Case, curve_cases, find_ladder, ordered_names, table_cases
+import joblib
+
+from fastml.bench.cases import Case, curve_cases, describe, find_ladder, ordered_names, table_cases
 from fastml.bench.compare import compare_runs, retime_suspects
 from fastml.bench.errors import UsageError
 from fastml.bench.results import Run, load_run, merge_runs, require_same_setup, save_run
 from fastml.bench.runner import new_run, run_cases
 from fastml.bench.tables import Table
+from fastml.bench.units import count
 from fastml.cli.report import present, require_writable
 from fastml.cli.terminal import say, show_table
 from fastml.ladders.registry import Ladder
@@ -25,6 +28,8 @@ def run(options: Namespace) -> int:
         raise UsageError(f"--mine needs exactly one ladder, as in: fastml bench knn --mine {options.mine}")
     if options.mine and options.update:
         raise UsageError("--update is for fastml's own versions. Save a run that has --mine with --json.")
+    if options.threads and options.threads > (cores := joblib.cpu_count()):
+        raise UsageError(f"--threads is {options.threads}, but this process may use {count(cores, 'core')}.")
     for path in (options.json, options.update, options.html):
         require_writable(path)
     measured = new_run(options.typed, options.threads)
@@ -32,6 +37,7 @@ def run(options: Namespace) -> int:
     saved = load_run(options.update) if options.update and options.update.exists() else None
     if saved:
         require_same_setup(saved, measured.machine, measured.threads)
+        _drop_retired_sizes(saved)
 
     cases = _choose_cases(ladders, measured.threads, options)
     environment = os.environ if options.keep_blas else None
@@ -64,6 +70,14 @@ def _choose_cases(ladders: list[Ladder], threads: int, options: Namespace) -> li
         if options.curves or options.html:
             cases += curve_cases(ladder, threads)
     return cases
+
+
+def _drop_retired_sizes(saved: Run) -> None:
+    current = set()
+    for ladder in map(find_ladder, ordered_names()):
+        sizes = [*ladder.sizes, *(case.size for case in curve_cases(ladder, 1))]
+        current |= {(ladder.name, size.name, describe(size)) for size in sizes}
+    saved.groups = [group for group in saved.groups if (group.ladder, group.size, group.shape) in current]
 
 
 def _save(measured: Run, saved: Run | None, options: Namespace) -> None:

@@ -23,12 +23,11 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}. See `{self.prog} --help`.")
 
 
-def _number(kind: type, least: int, most: float = math.inf) -> Callable[[str], Any]:
+def _number(kind: type, least: int) -> Callable[[str], Any]:
     def number(text: str) -> Any:
         value = kind(text)
-        if not (least <= value <= most and value != math.inf):
-            bounds = f"{least} or more" if most == math.inf else f"from {least} to {most}"
-            raise argparse.ArgumentTypeError(f"must be {bounds}; got {text}")
+        if not least <= value < math.inf:
+            raise argparse.ArgumentTypeError(f"must be {least} or more; got {text}")
         return value
 
     return number
@@ -56,7 +55,7 @@ def _add_bench_options(command: argparse.ArgumentParser) -> None:
     sizes("--full", dest="up_to", action="store_const", const="full", help="add the large, published sizes")
     command.set_defaults(up_to="default")
     add("--peers", action="store_true", help="time other libraries too")
-    add("--threads", type=_number(int, 1, 1024), metavar="N", help="for every library (default: all cores)")
+    add("--threads", type=_number(int, 1), metavar="N", help="for every library (default: all cores)")
     add("--mine", type=Path, metavar="FILE", help="check and rank your own version: a .py or .pyx with `run`")
     saving = command.add_mutually_exclusive_group().add_argument
     saving("--json", type=Path, metavar="RUN.json", help="save the run")

@@ -12,6 +12,7 @@ from fastml.bench.cases import ordered_names
 from fastml.bench.errors import UsageError
 from fastml.bench.listings import inner_loops
 from fastml.bench.page import render_page
+from fastml.bench.results import PUBLISHED, load_run
 from fastml.ladders.registry import load_ladder
 
 
@@ -72,6 +73,15 @@ def test_docs_are_written_from_the_run_and_only_between_markers(run, tmp_path, g
         ElementTree.fromstring(files[Path("docs", picture)])
     (tmp_path / "README.md").write_text(readme, "utf-8")
     assert generate(run, tmp_path) == files
+
+
+@pytest.mark.skipif(not PUBLISHED.exists(), reason="no run has been published")
+def test_the_docs_have_the_published_figures(script, monkeypatch):
+    publish, root = script("publish"), Path(__file__).parents[2]
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, text, **options: text.write("<svg/>"))
+    for page, text in publish.generate(load_run(PUBLISHED), root).items():
+        written = (root / page).read_text("utf-8")
+        assert page.suffix == ".svg" or written == text, f"{page} is stale: run python benchmarks/publish.py"
 
 
 @pytest.mark.parametrize("asked", ["table nothing", "no such kind"])

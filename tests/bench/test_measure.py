@@ -1,13 +1,14 @@
 """The rules of timing, on a clock that only the timed function moves."""
 
 import dataclasses
+from contextlib import suppress
 
 import numba
 import numpy as np
 import pytest
 
 from fastml.bench import suite
-from fastml.bench.cases import Case
+from fastml.bench.cases import Case, table_cases
 from fastml.bench.ceilings import LADDER as CEILINGS
 from fastml.bench.measure import WrongAnswer, time_rounds, verify
 from fastml.bench.memory import TracedPeak, peak_meter
@@ -103,6 +104,22 @@ def test_a_wrong_peer_is_timed_and_a_missing_one_is_skipped(timer, monkeypatch, 
     with pytest.raises(outcome.Exception):
         suite.Suite().run(timer, case, group)
     assert (group.results[0].status, bool(group.results[0].timing)) == (status, status == "wrong")
+
+
+def test_a_learners_slow_version_is_left_out_of_every_larger_size(timer):
+    ladder = load_ladder("descent")
+
+    def slow(*inputs):
+        NOW[0] += 0.05
+        return ladder.expect(*inputs)
+
+    runner, statuses = suite.Suite(lambda: slow), []
+    for case in table_cases(ladder, "full", peers=False, mine=True):
+        if case.role == "mine":
+            with suppress(pytest.skip.Exception):
+                runner.run(timer, case, group := blank_group(case, 1))
+            statuses.append(group.results[0].status)
+    assert statuses == ["ok"] + ["skipped"] * (len(ladder.sizes) - 1)
 
 
 @pytest.mark.parametrize("limit", ["cache", "float32", "float64"])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from fastml.bench import rank
 from fastml.bench.cases import MINE, Case, first_size
@@ -77,6 +78,8 @@ def test_a_regression_sets_the_exit_status_and_update_keeps_other_ladders(fastml
     assert re.search(r"shipped +1.00 ns .* slower", out)
     assert "; 1 regression." in out
 
+    run.groups.append(replace(run.groups[0], size="since renamed"))
+    save_run(run, Path("run.json"))
     assert fastml("bench", "descent_gram", "--quick", "--seconds", "0", "--update", "run.json").status == 0
     updated = load_run(Path("run.json"))
     assert [group.ladder for group in updated.groups] == ["descent", "descent_gram"]
