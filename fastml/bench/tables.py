@@ -26,6 +26,10 @@ LEGEND = (
     "spread: half the interquartile range. vs: how many times faster. memory: extra at the peak. "
     "ceiling: share of the machine's limit. compile: compiling or loading compiled code, not in the median."
 )
+LIBRARY_NOTE = (
+    "vs library: the gain over the fastest other library, where the ladder's own NumPy version beats that "
+    "library. The target is set against the library."
+)
 MARKS = {"ordinary": "*", "failed": "†"}
 MARK_LEGEND = "*: the best that ordinary Numba or Cython reach. †: an idea that did not pay."
 
@@ -73,12 +77,18 @@ class Contest(NamedTuple):
         return self.rival_seconds / self.seconds
 
     @property
+    def library_ratio(self) -> float:
+        """The gain that a target is about: over the fastest other library, or over NumPy if there is none."""
+        library = self.group.fastest("peer")
+        return library[1] / self.seconds if library else self.ratio
+
+    @property
     def verdict(self) -> str:
         if self.ratio < 1:
             return "slower"
-        return (
-            NOTHING if self.group.target is None else "met" if self.ratio >= self.group.target else "missed"
-        )
+        if self.group.target is None:
+            return NOTHING
+        return "met" if self.library_ratio >= self.group.target else "missed"
 
 
 def contest(group: Group) -> Contest | None:
@@ -109,16 +119,26 @@ def contest_table(contests: list[Contest]) -> Table:
             units.duration(each.rival_seconds),
             units.duration(each.seconds),
             units.times(each.ratio),
+            NOTHING if each.library_ratio == each.ratio else units.times(each.library_ratio),
             f"{each.group.target:g}x" if each.group.target else NOTHING,
             each.verdict,
         ]
         for each in contests
     ]
-    header = ["ladder", "size", "fastest rival", "its time", "fastml", "gain", "target", "result"]
+    header = [
+        "ladder",
+        "size",
+        "fastest rival",
+        "its time",
+        "fastml",
+        "gain",
+        "vs library",
+        "target",
+        "result",
+    ]
     styles = [each.verdict for each in contests]
-    return Table(
-        header, rows, styles, "fastml against the fastest rival", text_columns=3
-    ).without_empty_columns()
+    notes = [LIBRARY_NOTE] if any(each.library_ratio != each.ratio for each in contests) else []
+    return Table(header, rows, styles, "fastml against the fastest rival", notes, 3).without_empty_columns()
 
 
 def group_title(group: Group) -> str:

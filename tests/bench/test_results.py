@@ -79,7 +79,7 @@ def test_an_input_that_fits_the_cache_is_not_held_to_the_memory(run):
     ("rival", "cells"),
     [
         (0.3, ["rival", "300 ms", "100 ms", "3.00x", "4x", "missed"]),
-        (0.9, ["NumPy", "400 ms", "100 ms", "4.00x", "4x", "met"]),
+        (0.9, ["NumPy", "400 ms", "100 ms", "4.00x", "9.00x", "4x", "met"]),
         (0.05, ["rival", "50.0 ms", "100 ms", "0.50x", "4x", "slower"]),
     ],
 )
