@@ -48,6 +48,7 @@ ROOFLINE_POINTS: dict[Part, str] = {
     "shipped": "fastml",
     "mine": "mine",
 }
+LABEL_PLACES = [(side, x, y) for y in (0, 8, -8) for side, x in (("left", 5), ("right", -5))]
 
 Arguments = ParamSpec("Arguments")
 
@@ -122,9 +123,13 @@ def contest_chart(contests: Sequence[Contest]) -> Figure | None:
         [f"{units.times(each.ratio)} {each.rival}" for each in contests],
         [COLOURS["shipped" if ratio >= 1 else "mine"] for ratio in ratios],
     )
+    for bar, ratio in zip(axes.patches, ratios, strict=True):  # Gains grow right from 1x, and losses left.
+        bar.set(x=min(1, ratio), width=abs(ratio - 1))
+    for label, ratio in zip(axes.texts, ratios, strict=True):
+        label.xy = max(1, ratio), label.xy[1]
     axes.axvline(1, color=FAINT, linewidth=1)
-    low = min(1, min(ratios) / 1.3)
-    axes.set(xlim=(low, low * (max(2, *ratios) / low) ** 1.4), xlabel="times faster than the fastest rival")
+    low = min(1, *ratios) / 1.05
+    axes.set(xlim=(low, low * (max(2, *ratios) / low) ** 1.4), xlabel="speed, relative to the fastest rival")
     _ticks(axes.xaxis, lambda ratio: f"{ratio:g}x", (1, 2, 5))
     return axes.figure
 
@@ -176,6 +181,19 @@ def thread_chart(run: Run, ladder: str) -> Figure | None:
     return axes.figure
 
 
+def _keep_apart(figure: Figure, labels: list[Any], fixed: int) -> None:
+    """Put each label after the first `fixed` on the side of its point where it covers the fewest others."""
+    figure.draw_without_rendering()
+    for position, label in enumerate(labels[fixed:], fixed):
+        taken = [other.get_window_extent() for other in labels[:position]]
+        overlaps = {}
+        for place in LABEL_PLACES:
+            label.set(position=place[1:], ha=place[0])
+            overlaps[place] = label.get_window_extent().count_overlaps(taken)
+        side, *offset = min(overlaps, key=overlaps.__getitem__)
+        label.set(position=offset, ha=side)
+
+
 @_svg
 def roofline_chart(run: Run, ladder: str | None = None) -> Figure | None:
     """Useful arithmetic each second against arithmetic per byte, under the machine's limits."""
@@ -191,24 +209,31 @@ def roofline_chart(run: Run, ladder: str | None = None) -> Figure | None:
     axes = _axes((6.4, 4.8))
     places = {name: g.work.flops / g.work.bytes_moved for name, g in largest.items() if g.work}
     span = np.geomspace(min(0.5, *places.values()) / 2, max(50, *places.values()) * 4, 200)
+    labels = []
     for dtype, dashes in (("float32", "-"), ("float64", "--")):
         peak = run.ceilings[dtype] / 1e9
         axes.plot(
             span, np.minimum(peak, span * run.ceilings["memory"] / 1e9), dashes, color=FAINT, linewidth=1.2
         )
-        axes.text(span[-1], peak, f"{dtype} {units.digits(peak)}", **NOTE | {"ha": "right"})
+        knee = (peak * 1e9 / run.ceilings["memory"], peak)
+        labels.append(
+            axes.annotate(dtype, knee, (-6, 0), textcoords="offset points", **NOTE | {"ha": "right"})
+        )
     for name, group in largest.items():
         flops = group.work.flops if group.work else 0
-        for role, label in ROOFLINE_POINTS.items():
-            if fastest := group.fastest(role):
-                axes.plot(places[name], flops / fastest[1] / 1e9, "o", color=COLOURS[role], label=label)
-        rates = [flops / seconds / 1e9 for seconds in group.medians("numpy", "peer", "shipped").values()]
-        axes.vlines(places[name], min(rates), max(rates), color=RULE, zorder=1)
-        axes.annotate(name, (places[name], max(rates)), (6, -3), textcoords="offset points", fontsize=8.5)
+        rates = {role: flops / best[1] / 1e9 for role in ROOFLINE_POINTS if (best := group.fastest(role))}
+        for role, rate in rates.items():
+            axes.plot(places[name], rate, "o", color=COLOURS[role], label=ROOFLINE_POINTS[role], markersize=5)
+        axes.vlines(places[name], min(rates.values()), max(rates.values()), color=RULE, zorder=1)
+        spot = (places[name], rates["shipped"])
+        labels.append(
+            axes.annotate(name, spot, (0, 0), textcoords="offset points", va="center", fontsize=8.5)
+        )
     axes.set(xscale="log", yscale="log", xlabel="operations per byte of input", ylabel="useful GFLOP/s")
     for axis in (axes.xaxis, axes.yaxis):
         _ticks(axis, lambda value: f"{value:,g}")
     axes.grid()
     handles = {line.get_label(): line for line in axes.lines if not line.get_label().startswith("_")}
     axes.figure.legend(handles.values(), handles, loc="outside lower center", ncols=4)
+    _keep_apart(axes.figure, labels, fixed=2)
     return axes.figure
