@@ -3,7 +3,7 @@
 from fastml._core.types import Matrix, Vector
 from fastml.linear_model import squared_error_gradient
 
-PARENT = "numba_threads"
+PARENT = "numba_streams"
 
 
 def run(X: Matrix, y: Vector, weights: Vector) -> Vector:

@@ -33,7 +33,7 @@ def make(rows: int, columns: int, epochs: int, shuffle: bool = True, flipped: fl
     X = rng.standard_normal((rows, columns))
     y = (X @ rng.standard_normal(columns) > 0.5) ^ (rng.random(rows) < flipped)
     # The first score is exactly zero, where scikit-learn's rule differs from ours for a row of class 0.
-    first = y.argmax()
+    first = int(y.argmax())
     X[[0, first]], y[[0, first]] = X[[first, 0]], y[[first, 0]]
     return X, y.astype(np.intp), epochs, 0 if shuffle else None
 

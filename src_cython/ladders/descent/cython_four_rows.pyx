@@ -9,21 +9,22 @@ PARENT = "cython_loops"
 
 
 def block_gradient(const double[:, ::1] X, const double[::1] y, const double[::1] weights):
-    cdef Py_ssize_t rows = X.shape[0], columns = X.shape[1], whole = rows - rows % 4, i, j
-    cdef double e0, e1, e2, e3
+    cdef Py_ssize_t rows = X.shape[0], columns = X.shape[1], quarter = rows // 4, a, b, c, d, j
+    cdef double ea, eb, ec, ed
     cdef double[::1] gradient = np.zeros(columns)
     with nogil:
-        for i in range(0, whole, 4):
-            e0, e1, e2, e3 = -y[i], -y[i + 1], -y[i + 2], -y[i + 3]
+        for a in range(quarter):
+            b, c, d = a + quarter, a + 2 * quarter, a + 3 * quarter
+            ea, eb, ec, ed = -y[a], -y[b], -y[c], -y[d]
             for j in range(columns):
-                e0 += X[i, j] * weights[j]
-                e1 += X[i + 1, j] * weights[j]
-                e2 += X[i + 2, j] * weights[j]
-                e3 += X[i + 3, j] * weights[j]
+                ea += X[a, j] * weights[j]
+                eb += X[b, j] * weights[j]
+                ec += X[c, j] * weights[j]
+                ed += X[d, j] * weights[j]
             for j in range(columns):
-                gradient[j] += e0 * X[i, j] + e1 * X[i + 1, j] + e2 * X[i + 2, j] + e3 * X[i + 3, j]
-    rest = np.asarray(X[whole:])
-    return gradient + (rest @ weights - y[whole:]) @ rest
+                gradient[j] += ea * X[a, j] + eb * X[b, j] + ec * X[c, j] + ed * X[d, j]
+    rest = np.asarray(X[4 * quarter:])
+    return gradient + (rest @ weights - y[4 * quarter:]) @ rest
 
 
 def run(X, y, weights):
