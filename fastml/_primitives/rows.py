@@ -88,17 +88,23 @@ def _add_sparse(sums: Vector, scale: float, row: tuple[Vector, Vector]) -> None:
 @by_type
 def prefetch_row(X: Any, row: Any) -> Any:
     """Ask for every cache line of `X[row]`. A row past the last is harmless."""
-    return _prefetch_dense if isinstance(X, types.Array) else _prefetch_sparse
+    is_dense = isinstance(X, types.Array)
+    # From the type, since `X.itemsize` would cost a division at run time.
+    per_line = CACHE_LINE_BYTES * 8 // (X if is_dense else X[0]).dtype.bitwidth
 
+    def dense(X: Matrix, row: int) -> None:
+        column = 0
+        while column < X.shape[1]:
+            prefetch(X, (row, column))
+            column += per_line
+        prefetch(X, (row, X.shape[1] - 1))
 
-def _prefetch_dense(X: Matrix, row: int) -> None:
-    for column in range(0, X.shape[1], CACHE_LINE_BYTES // X.itemsize):
-        prefetch(X, (row, column))
-    prefetch(X, (row, X.shape[1] - 1))
+    def sparse(X: Any, row: int) -> None:
+        if row < X.shape[0]:
+            stored = X.indptr[row]
+            while stored < X.indptr[row + 1]:
+                prefetch(X.data, stored)
+                prefetch(X.indices, stored)
+                stored += per_line
 
-
-def _prefetch_sparse(X: Any, row: int) -> None:
-    if row < X.shape[0]:
-        for stored in range(X.indptr[row], X.indptr[row + 1], CACHE_LINE_BYTES // X.data.itemsize):
-            prefetch(X.data, stored)
-            prefetch(X.indices, stored)
+    return dense if is_dense else sparse
