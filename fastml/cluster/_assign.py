@@ -1,0 +1,205 @@
+"""Passes over the rows for one position of the centres: nearest centres, totals and distances."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from fastml._core.blocks import for_blocks, reduce_blocks
+from fastml._core.sparse import SparseRows, row_cost
+from fastml._core.table import read_only
+from fastml._core.threads import thread_count
+from fastml._core.types import Array, Indices, Matrix, Vector
+from fastml._primitives.panels import Frame, choose_frame, place_rows, rounding_bound, write_panels
+from fastml._primitives.tile import TILE_ROWS, aligned_zeros, round_up, tile_columns
+from fastml.cluster._bounds import PANEL, THREAT_PADDING, Bounds, find_threatened
+from fastml.cluster._exact import (
+    WEIGHT,
+    Centres,
+    Marks,
+    Totals,
+    add_moves,
+    find_changed,
+    find_expired,
+    measure_own,
+    settle,
+    sum_squares,
+)
+from fastml.cluster._filters import SPARSE_LANES, Batch, Placed, filter_dense, filter_sparse, sparse_distances
+from fastml.cluster._groups import filter_groups, new_strip
+
+# Below this cost, measuring every pair exactly takes less time than setting up a filter.
+WORTH_FILTERING = 40_000
+# An exact distance costs about this many columns more than it has.
+PAIR_OVERHEAD = 12
+# The float64 tile runs, and is compiled, only if float32 leaves more than this share of a block unsure.
+MANY_UNSURE = 0.02
+# The cost of a block in which no row is skipped: short enough for Ctrl-C.
+LONGEST_BLOCK = 20_000_000
+# Entries in a block of which usually only a few rows move.
+SHORTEST_MOVES = 2_000_000
+UNWEIGHTED, NO_SQUARES = read_only(np.empty(0)), np.empty((0, 2))
+
+
+def new_marks(n_rows: int, n_clusters: int) -> Marks:
+    """Return marks that have all expired."""
+    return Marks(np.zeros(n_rows, np.int32), np.zeros(n_rows), np.zeros(n_clusters))
+
+
+def transposed(rows: Matrix) -> Matrix:
+    """Return float64 `rows` as the `by_column` of `sparse_dots`."""
+    by_column = aligned_zeros((rows.shape[1], round_up(len(rows), SPARSE_LANES)), np.float64)
+    by_column[:, : len(rows)] = rows.T
+    return by_column
+
+
+def merge_totals(total: Totals, more: Totals) -> Totals:
+    """Add `more` to `total`, in place."""
+    for sums, extra in zip(total, more, strict=True):
+        sums += extra
+    return total
+
+
+class Assigner:
+    """The rows of X against C-ordered float64 centres, which must not change while it is in use.
+
+    Distances are in the scale of `frame`; without one, in a scale chosen from the centres.
+    """
+
+    def __init__(self, X: Any, values: Matrix, frame: Frame | None, n_jobs: int | None) -> None:
+        self.X, self.frame, self.n_jobs = X, frame, n_jobs
+        self.sparse = isinstance(X, SparseRows)
+        if self.sparse:
+            self.centres = Centres(values, 1.0, np.empty((len(values), 2)))
+            for_blocks(sum_squares, (values, self.centres.squares), 3 * X.shape[1], n_jobs)
+        elif frame is None:
+            exponent = math.frexp(np.abs(values).max())[1]
+            scale = 1.0 if abs(exponent) < 200 else 2.0 ** -max(-1000, exponent)
+            self.centres = Centres(values, scale, NO_SQUARES)
+        else:
+            self.centres = Centres(values, frame.scale, NO_SQUARES)
+
+    def _place(self, dtype: Any, order: Indices | None = None) -> Placed:
+        values = read_only(self.centres.values if order is None else self.centres.values[order])
+        frame = self.frame or choose_frame(values)
+        placed, norms = place_rows(
+            values, frame, dtype, 0, len(values), TILE_ROWS if order is None else PANEL
+        )
+        # Twice the bound, since the rows' norms are summed in `dtype` too.
+        relative, floor = (2 * part for part in rounding_bound(values.shape[1], dtype))
+        return Placed(frame, placed, (norms * (1 - relative)).astype(dtype), relative, floor)
+
+    @cached_property
+    def _in_float64(self) -> Placed:
+        return self._place(np.float64)
+
+    def _held(self) -> Vector:
+        return np.empty(0 if self.sparse else self.X.shape[1])
+
+    def _filter(self, prepared: Any, rows: Indices, marks: Marks) -> Indices:
+        if self.sparse:
+            dots = np.empty(prepared.shape[1])
+            return rows[: filter_sparse(self.X, rows, self.centres, prepared, marks, dots)]
+        dtype = prepared.values.dtype
+        shape = self.X.shape[1], tile_columns(dtype)
+        found = np.empty(shape[1], np.int32), np.empty(shape[1], dtype)
+        room = Batch(aligned_zeros(shape, self.X.dtype), aligned_zeros(shape, dtype), *found)
+        return rows[: filter_dense(self.X, rows, prepared, marks, room)]
+
+    def _filter_by_groups(
+        self, placed: Placed, panels: Array, bounds: Bounds, rows: Indices, marks: Marks
+    ) -> Indices:
+        threats = np.empty(len(rows) + THREAT_PADDING, np.uint8)
+        rows = rows[: find_threatened(rows, bounds, marks, threats)]
+        strip = new_strip(self.X.shape[1], len(placed.values))
+        return rows[: filter_groups(self.X, rows, threats, placed, panels, bounds, marks, strip)]
+
+    def _first_filter(self, bounds: Bounds | None) -> Callable[[Indices, Marks], Indices] | None:
+        X, values = self.X, self.centres.values
+        if X.shape[0] * len(values) * (row_cost(X) + PAIR_OVERHEAD) <= WORTH_FILTERING:
+            return None
+        if self.sparse:
+            # With very few entries, transposing the centres is the larger job.
+            return partial(self._filter, transposed(values)) if 4 * len(X.data) > X.shape[1] else None
+        if bounds is None:
+            return partial(self._filter, self._place(np.float32))
+        placed = self._place(np.float32, bounds.order)
+        panels = aligned_zeros((len(placed.values) // PANEL, X.shape[1], PANEL), np.float32)
+        write_panels(panels, 0, placed.values)
+        return partial(self._filter_by_groups, placed, panels, bounds)
+
+    def assign(self, marks: Marks, bounds: Bounds | None = None) -> bool:
+        """Renew the marks that have expired; return whether those rows' distances were finite."""
+        X, n_clusters = self.X, len(self.centres.values)
+        pair_cost = row_cost(X) + PAIR_OVERHEAD
+        first_filter = self._first_filter(bounds)
+
+        def assign_block(_X: Any, start: int, stop: int) -> bool:
+            rows = np.empty(stop - start, np.intp)
+            rows = rows[: find_expired(marks, rows, start, stop)]
+            if first_filter is not None:
+                enough = max(MANY_UNSURE * len(rows), 4 * WORTH_FILTERING / (n_clusters * pair_cost))
+                rows = first_filter(rows, marks)
+                if not self.sparse and len(rows) > enough:
+                    rows = self._filter(self._in_float64, rows, marks)
+            return settle(X, rows, self.centres, marks, self._held())
+
+        cost = pair_cost * (1 + n_clusters / 16) / 2
+        # Most rows are skipped, so blocks of the usual size would leave the threads waiting for the GIL.
+        shortest = math.ceil(min(X.shape[0] / (3 * thread_count(self.n_jobs)), LONGEST_BLOCK / cost))
+        return reduce_blocks(assign_block, min, (X,), cost, self.n_jobs, shortest)
+
+    def _block_moves(
+        self, X: Any, weights: Vector, labels: Indices, counted: Indices, start: int, stop: int
+    ) -> Totals:
+        rows = np.empty(stop - start, np.intp)
+        rows = rows[: find_changed(labels, counted, rows, start, stop)]
+        values = self.centres.values
+        totals = Totals(np.zeros(values.shape), np.zeros((len(values), 4)))
+        add_moves(X, weights, labels, counted, self.centres, self._held(), totals, rows)
+        return totals
+
+    def moves(self, weights: Vector | None, labels: Indices, counted: Indices) -> Totals:
+        """Return the change in the totals as rows go from `counted` to `labels`, and update `counted`."""
+        X, values = self.X, self.centres.values
+        rows = X, UNWEIGHTED if weights is None else weights, labels, counted
+        # Each block has sums of its own, so it must be much larger than they are.
+        shortest = math.ceil(max(16 * values.size, SHORTEST_MOVES) / row_cost(X))
+        totals = reduce_blocks(self._block_moves, merge_totals, rows, row_cost(X) / 4, self.n_jobs, shortest)
+        if self.sparse:
+            for centre in np.flatnonzero(totals.tallies[:, WEIGHT]):
+                totals.offsets[centre] -= totals.tallies[centre, WEIGHT] * values[centre]
+        return totals
+
+    def totals(self, weights: Vector | None, labels: Indices) -> Totals:
+        """Return the totals of the clusters, counted afresh."""
+        return self.moves(weights, labels, np.full(len(labels), -1, np.int32))
+
+    def own_gaps(self, labels: Indices) -> Vector:
+        """Return each row's scaled squared distance from its own centre."""
+        gaps = np.empty(len(labels))
+
+        def measure(X: Any, start: int, stop: int) -> None:
+            measure_own(X, self.centres, labels, self._held(), gaps, start, stop)
+
+        for_blocks(measure, (self.X,), 2 * row_cost(self.X), self.n_jobs)
+        return gaps
+
+    def sparse_distances(self) -> Matrix:
+        """Return the distance from every sparse row to every centre."""
+        by_column = transposed(self.centres.values)
+        distances = np.empty((self.X.shape[0], len(self.centres.values)))
+
+        def measure(X: SparseRows, start: int, stop: int) -> None:
+            sparse_distances(X, self.centres, by_column, np.empty(by_column.shape[1]), distances, start, stop)
+
+        for_blocks(measure, (self.X,), row_cost(self.X) * (1 + distances.shape[1] / 16), self.n_jobs)
+        return distances
+
+
+def take_rows(X: Any, rows: Any) -> Matrix:
+    """Return a few rows as a new C-ordered float64 matrix."""
+    taken = X.to_scipy()[rows].toarray() if isinstance(X, SparseRows) else X[rows]
+    return np.array(taken, np.float64, order="C")
