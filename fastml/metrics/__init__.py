@@ -19,6 +19,7 @@ from fastml.metrics._regression import (
     root_mean_squared_error,
 )
 from fastml.metrics._report import classification_report
+from fastml.metrics._silhouette import silhouette_samples, silhouette_score
 from fastml.metrics._threshold import Threshold, choose_threshold
 
 __all__ = [
@@ -43,4 +44,6 @@ __all__ = [
     "roc_auc_score",
     "roc_curve",
     "root_mean_squared_error",
+    "silhouette_samples",
+    "silhouette_score",
 ]
