@@ -9,6 +9,9 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
+from fastml._core.chunked import Chunked
 from fastml._core.threads import run_tasks
 
 Summary = TypeVar("Summary")
@@ -59,8 +62,11 @@ def reduce_blocks(
     """Merge `summarise(*rows, start, stop)` over all blocks, from the first to the last.
 
     `rows` holds the arrays that have one entry per row (or None); bind anything else into `summarise`.
-    `merge` may reuse its first argument.
+    `merge` may reuse its first argument. For `Chunked` rows both functions must be picklable, and
+    `start` and `stop` count from the start of a chunk.
     """
+    if type(rows[0]) is not np.ndarray and isinstance(rows[0], Chunked):
+        return rows[0].reduce(summarise, merge, rows[1:], row_cost, n_jobs, multiple)
     n_rows = rows[0].shape[0]
     if n_rows * row_cost < 2 * SMALLEST_BLOCK:
         return summarise(*rows, 0, n_rows)

@@ -35,6 +35,8 @@ def kernel(function: Function | None = None, *, reassociate: bool = False) -> An
     compiled = numba.njit(nogil=True, **_options(reassociate))(function)
     with suppress(RuntimeError, OSError):  # No writable cache folder: compile in each process.
         compiled._cache = KernelCache(function)
+    # Sent to a worker by name, so that the worker uses its own cache.
+    compiled.__reduce_ex__ = lambda _protocol: function.__qualname__
     return compiled
 
 

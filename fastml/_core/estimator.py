@@ -23,6 +23,8 @@ class Estimator(BaseEstimator):
 
     n_features_in_: int
     _accepts_sparse: ClassVar[bool] = False
+    #: Whether `fit` works on Dask collections, and converts a mapped file block by block.
+    _accepts_chunks: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -64,7 +66,7 @@ class Estimator(BaseEstimator):
 
     def _check_table(self, X: Data) -> Table:
         """Return `X` as a Table, if it is in a form that this estimator reads."""
-        return check_table(X, sparse=self._accepts_sparse)
+        return check_table(X, sparse=self._accepts_sparse, chunks=self._accepts_chunks)
 
     def _check_input(self, X: Data) -> Table:
         """Return `X` as a Table with the columns that the fit saw."""

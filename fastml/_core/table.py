@@ -1,13 +1,17 @@
 """From a user's array, list or frame to the float matrix that kernels read."""
 
 import sys
+from functools import partial
+from operator import add
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
 from fastml._core.blocks import reduce_blocks
+from fastml._core.chunked import Chunked, is_dask
 from fastml._core.compile import kernel
+from fastml._core.mapped import MappedRows
 from fastml._core.sparse import SparseRows, to_sparse_rows
 from fastml._core.types import Array, Data, Matrix, Vector
 
@@ -16,7 +20,7 @@ FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 class Table:
     """Checked input: `values` is a read-only float32 or float64 matrix in C or Fortran order, or
-    `SparseRows` for a caller that asked for sparse input.
+    `SparseRows` or `Chunked` for a caller that asked for those.
 
     Nobody has looked for NaN yet. A pass that reads every value calls `require_finite` if its result
     is not finite; anything else calls it first.
@@ -34,6 +38,11 @@ class Table:
     def require_finite(self, n_jobs: int | None = None, *, allow_nan: bool = False) -> None:
         """Raise ValueError, naming the column and row, if a value is infinite or NaN."""
         values = self.values
+        if isinstance(values, Chunked):
+            check = partial(_require_finite, self.names, self.argument, allow_nan)
+            checked = values.then(check, values.shape[1:], values.dtype)
+            reduce_blocks(_count_rows, add, (checked,), values.shape[1], n_jobs)
+            return
         flat = values.data if isinstance(values, SparseRows) else values.ravel(order="K")
         search = _first_infinite if allow_nan else _first_not_finite
         position = reduce_blocks(search, min, (flat,), 1, n_jobs)
@@ -50,6 +59,15 @@ class Table:
                 "Drop such rows, or fill them with sklearn.impute.SimpleImputer."
             )
         raise ValueError(f"{self.argument} contains infinity {place}. Drop or clip such values.")
+
+
+def _require_finite(names: list[str] | None, argument: str, allow_nan: bool, chunk: Matrix) -> Matrix:
+    Table(chunk, names, argument).require_finite(1, allow_nan=allow_nan)
+    return chunk
+
+
+def _count_rows(_chunk: Matrix, start: int, stop: int) -> int:
+    return stop - start
 
 
 @kernel
@@ -79,7 +97,12 @@ def read_only(array: Array) -> Array:
 
 
 def check_table(
-    data: Data, argument: str = "X", *, one_dimension: str | None = None, sparse: bool = False
+    data: Data,
+    argument: str = "X",
+    *,
+    one_dimension: str | None = None,
+    sparse: bool = False,
+    chunks: bool = False,
 ) -> Table:
     """Return `data` as a Table, without a copy if it already holds floats in C or Fortran order.
 
@@ -91,6 +114,8 @@ def check_table(
     elif sparse and issparse(data):
         _require_rows_and_columns(data.shape, argument)
         return Table(to_sparse_rows(data, argument), None, argument)
+    elif chunks and (is_dask(data) or _needs_converting(data)):
+        return _chunked_table(data, argument)
     else:
         names = _column_names(data, argument)
         values = to_array(data, argument)
@@ -106,6 +131,31 @@ def check_table(
     return table
 
 
+def _needs_converting(data: Data) -> bool:
+    return isinstance(data, np.memmap) and not (
+        data.dtype in FLOATS and data.flags.forc and data.flags.aligned
+    )
+
+
+def dask_rows(data: Data) -> Chunked:
+    """Return a Dask collection's rows as they are, unchecked."""
+    from fastml._core.distributed import DaskRows  # Dask is optional.
+
+    return DaskRows(data)
+
+
+def _chunked_table(data: Data, argument: str) -> Table:
+    rows = dask_rows(data) if is_dask(data) else MappedRows(data)
+    _require_rows_and_columns(rows.shape, argument)
+    dtype = np.float32 if rows.dtype.type is np.float32 else np.float64
+    values = rows.then(partial(_chunk_values, argument, dtype), rows.shape[1:], dtype)
+    return Table(values, _column_names(data, argument), argument)
+
+
+def _chunk_values(argument: str, dtype: Any, chunk: Data) -> Matrix:
+    return read_only(check_table(chunk, argument).values.astype(dtype, copy=False))
+
+
 def to_array(data: Data, argument: str) -> Array:
     """Return any dense container as an ndarray, refusing those that would lose something on the way."""
     if isinstance(data, np.ndarray):
@@ -118,8 +168,10 @@ def to_array(data: Data, argument: str) -> Array:
         raise ValueError(f"Expected array-like (array or non-string sequence) for {argument}, got None.")
     if issparse(data):
         raise TypeError(f"{argument} is sparse, but dense data is required here. Pass {argument}.toarray().")
-    if hasattr(type(data), "__dask_graph__"):
-        raise TypeError(f"{argument} is a Dask collection. If it fits in memory, pass {argument}.compute().")
+    if is_dask(data):
+        raise TypeError(
+            f"{argument} is a Dask collection, not supported here. If it fits, pass {argument}.compute()."
+        )
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(data, pandas.DataFrame):
         return _frame_to_array(data)

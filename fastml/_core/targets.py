@@ -56,18 +56,27 @@ def check_weights(data: Data, n_rows: int, argument: str = "sample_weight") -> V
     """Return weights as read-only float64, none negative and not all zero; None stays None."""
     if data is None:
         return None
-    weights = check_targets(
-        np.full(n_rows, data) if np.isscalar(data) else data, n_rows, argument, several=True
-    )
+    weights = unsigned_weights(np.full(n_rows, data) if np.isscalar(data) else data, n_rows, argument)
+    require_some_weight(weights.any(), argument)
+    return weights
+
+
+def unsigned_weights(data: Data, n_rows: int | None, argument: str) -> Vector:
+    """Return weights as read-only float64, none negative."""
+    weights = check_targets(data, n_rows, argument, several=True)
     if weights.ndim != 1:
         raise ValueError(f"{argument} should be a 1d array, got an array of shape {weights.shape} instead.")
     if weights.min() < 0:
         raise ValueError(
             f"{argument} has a negative value in row {weights.argmin()}; weights must be 0 or more."
         )
-    if not weights.any():
-        raise ValueError(f"{argument} is zero for every row: at least one weight must be above zero.")
     return weights
+
+
+def require_some_weight(any_above_zero: object, argument: str) -> None:
+    """Refuse weights that are all zero."""
+    if not any_above_zero:
+        raise ValueError(f"{argument} is zero for every row: at least one weight must be above zero.")
 
 
 def encode_labels(labels: Array, argument: str = "y") -> tuple[Array, Indices]:
@@ -116,9 +125,14 @@ def _encode_objects(labels: Array, argument: str) -> tuple[Array, Indices]:
 def check_classes(data: Data, n_rows: int) -> tuple[Array, Indices]:
     """Return the classes of `y` and each row's position among them, requiring two classes or more."""
     classes, codes = encode_labels(check_rows(data, n_rows))
+    return require_two_classes(classes), codes
+
+
+def require_two_classes(classes: Array) -> Array:
+    """Return `classes` if there are at least two."""
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; a classifier needs at least two.")
-    return classes, codes
+    return classes
 
 
 def class_weights(class_weight: Any, classes: Array, codes: Indices, weights: Vector | None) -> Vector:
