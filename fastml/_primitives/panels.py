@@ -97,10 +97,15 @@ def place_rows(
     return placed, norms
 
 
+def as_panels(rows: Matrix, width: int) -> Array:
+    """Return a view of `rows` with each `width` of them transposed."""
+    return rows.reshape(-1, width, rows.shape[1]).transpose(0, 2, 1)
+
+
 def write_panels(panels: Array, start: int, rows: Matrix) -> None:
-    """Store whole panels of `rows`, transposed, as the rows that begin at `start`."""
-    _, depth, width = panels.shape
-    panels[start // width : (start + len(rows)) // width] = rows.reshape(-1, width, depth).transpose(0, 2, 1)
+    """Store whole panels of `rows` as the rows that begin at `start`."""
+    width = panels.shape[2]
+    panels[start // width : (start + len(rows)) // width] = as_panels(rows, width)
 
 
 def pieces(start: int, stop: int, n_columns: int, multiple: int) -> list[tuple[int, int]]:

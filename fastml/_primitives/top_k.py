@@ -9,6 +9,8 @@ from fastml._core.compile import helper, kernel
 from fastml._core.types import Indices, Matrix, Vector
 
 NO_INDEX = np.iinfo(np.intp).max
+# A heap up to this size is kept fully sorted: shifting a few pairs beats a chain of dependent loads.
+LARGEST_SORTED = 40
 
 
 def empty_heaps(count: int, k: int) -> tuple[Matrix, Indices]:
@@ -41,17 +43,37 @@ def _replace_worst(distances: Vector, indices: Indices, size: int, distance: flo
 
 
 @helper
+def _insert_sorted(distances: Vector, indices: Indices, distance: float, index: int) -> None:
+    """Drop the first pair of a list sorted from the worst to the best, and put the new pair in its place."""
+    hole, after = np.uintp(0), np.uintp(1)
+    while after < np.uintp(len(distances)) and _is_before(distance, index, distances[after], indices[after]):
+        distances[hole], indices[hole] = distances[after], indices[after]
+        hole, after = after, after + np.uintp(1)
+    distances[hole], indices[hole] = distance, index
+
+
+@helper
 def offer(distances: Vector, indices: Indices, distance: float, index: int) -> bool:
     """Keep the pair if it beats the heap's worst, and return whether it did."""
     if not _is_before(distance, index, distances[0], indices[0]):
         return False
-    _replace_worst(distances, indices, len(distances), distance, index)
+    if len(distances) <= LARGEST_SORTED:
+        _insert_sorted(distances, indices, distance, index)
+    else:
+        _replace_worst(distances, indices, len(distances), distance, index)
     return True
 
 
+def sort_heaps(distances: Matrix, indices: Indices) -> tuple[Matrix, Indices]:
+    """Return each row's pairs, nearest first, in the heaps' own memory."""
+    if distances.shape[1] <= LARGEST_SORTED:
+        return distances[:, ::-1], indices[:, ::-1]
+    _heapsort(distances, indices)
+    return distances, indices
+
+
 @kernel
-def sort_heaps(distances: Matrix, indices: Indices) -> None:
-    """Turn each row's heap into a list, nearest first."""
+def _heapsort(distances: Matrix, indices: Indices) -> None:
     for row in range(len(distances)):
         own_distances, own_indices = distances[row], indices[row]
         for last in range(len(own_distances) - 1, 0, -1):

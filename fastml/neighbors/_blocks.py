@@ -119,9 +119,8 @@ class Searchable(ABC):
             block = take_rows(queries, rows)
             found = Nearest(*empty_heaps(block.shape[0], k))
             yield from plan.search(block, found, part, n_parts)
-            sort_heaps(*found)
             own = rows, slice(part * k, (part + 1) * k)
-            distances[own], indices[own] = found
+            distances[own], indices[own] = sort_heaps(*found)
 
         _run(task, len(blocks) * n_parts, n_jobs)
         if n_parts == 1:

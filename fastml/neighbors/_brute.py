@@ -7,7 +7,7 @@ answer, so rough figures do.
 import math
 import threading
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -21,8 +21,8 @@ from fastml._primitives.panels import Frame, choose_frame
 from fastml._primitives.tile import TILE_ROWS, round_up, tile_columns
 from fastml.neighbors._codes import MOST_COLUMNS, code_queries, code_rows
 from fastml.neighbors._floats import float_queries, float_rows
-from fastml.neighbors._found import Found
-from fastml.neighbors._scan import WAITING_ROOM, direct_scan, filtered_scan
+from fastml.neighbors._found import Found, Nearest
+from fastml.neighbors._scan import direct_scan, filtered_scan, limits_from_leaders, new_scratch
 
 STAGES = ("codes", "float32", "float64", "direct")
 # A chunk's codes fill half of a 32 kB first-level cache. Short chunks also keep sorted rows shuffled.
@@ -31,6 +31,8 @@ CHUNK_ENTRIES, LONGEST_CHUNK = 16_384, 256
 LONGEST_CALL = 20e6
 # A filter may waste this share of the next one's whole cost before it is given up.
 PATIENCE = 0.03
+# A recheck that changes the heap costs this many plain ones. Fewer neighbours in all do not repay the calls.
+PREVIEW, FEWEST_PREVIEWED = 1.5, 100
 GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
@@ -44,7 +46,7 @@ class Brute:
         tile = (n_columns + 4) / REGISTER_BYTES * (1.2 if isinstance(metric, Manhattan) else 0.75)
         #: The cost of one pair.
         self.costs = {
-            "codes": (n_columns + 20) / REGISTER_BYTES * 0.23,
+            "codes": (n_columns + 18) / REGISTER_BYTES * 0.22,
             "float32": tile,
             "float64": 2 * tile,
             "direct": 3 + passes * n_columns / 7,
@@ -97,29 +99,27 @@ class Brute:
                 if stage == "codes"
                 else float_queries(queries, frame, metric, stage)
             )
-            waiting = np.empty((WAITING_ROOM, 2), np.intp)
+            lanes = rows.panels.shape[2]
+            scratch = new_scratch(lanes, asked.allowances.dtype)
+            scan = partial(filtered_scan, X, queries, metric, found, rows, asked, frame.scale, scratch)
             earned = pairs * (costs[following] - costs[stage]) / self.recheck_cost
+            allowance = PATIENCE * len(chunks) * pairs * costs[following] / self.recheck_cost
             # Until a query has its first neighbours, whole panels pass any filter.
-            start_up = len(queries) * (2 * rows.panels.shape[2] + 32)
-            credit = np.array(
-                [start_up + PATIENCE * len(chunks) * pairs * costs[following] / self.recheck_cost]
-            )
+            credit = np.array([allowance + len(queries) * (2 * lanes + 32)])
+
+            if stage == stages[0] and isinstance(found, Nearest):
+                n_slots, n_chunks = self._preview(stage, found.distances.shape[1], lanes, len(queries))
+                if n_chunks:
+                    leaders = np.zeros((len(asked.allowances), 2, n_slots), asked.allowances.dtype)
+                    leaders[:, 0] = -np.inf
+                    scan(chunks[:n_chunks], credit, 0.0, leaders)
+                    ranks = np.sort(leaders[:, 0])
+                    limits_from_leaders(X, queries, metric, leaders, lanes, ranks, found.distances)
+
+            no_leaders = np.empty((0, 0, 0), asked.allowances.dtype)
             step = 1 + int(LONGEST_CALL / (pairs * costs[following]))
             while len(chunks) and credit[0] >= 0:
-                done = filtered_scan(
-                    X,
-                    queries,
-                    metric,
-                    found,
-                    rows,
-                    asked,
-                    frame.scale,
-                    chunks[:step],
-                    waiting,
-                    credit,
-                    earned,
-                )
-                chunks = chunks[done:]
+                chunks = chunks[scan(chunks[:step], credit, earned, no_leaders) :]
                 yield stage
             if not len(chunks):
                 return
@@ -127,6 +127,19 @@ class Brute:
         for first in range(0, len(chunks), step):
             direct_scan(X, queries, metric, found, chunks[first : first + step])
             yield "direct"
+
+    def _preview(self, stage: str, k: int, lanes: int, n_queries: int) -> tuple[int, int]:
+        """Return the slots for leaders and the chunks to score for a first limit; no chunks if it cannot pay.
+
+        A scan that starts with no limit rechecks about k ln(n / k) rows. Scoring s rows twice makes that
+        k ln(n / s), so s is best where scoring them costs as much as k rechecks.
+        """
+        n_rows = len(self.X)
+        n_slots = max(lanes, 1 << (2 * k - 1).bit_length())
+        wanted = min(n_rows, k * PREVIEW * self.recheck_cost / self.costs[stage])
+        # A leader's panel is noted in a float32.
+        pays = wanted >= 4 * n_slots and n_queries * k >= FEWEST_PREVIEWED and n_rows < 2**24 * lanes
+        return n_slots, pays * math.ceil(wanted * len(self.chunks) / n_rows)
 
     def query_cost(self, stage: str, k: int, n_queries: int = TILE_ROWS) -> float:
         """Return the cost of one query among `n_queries`, if the stage's filter works."""

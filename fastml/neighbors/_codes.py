@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._core.blocks import for_blocks
-from fastml._core.compile import helper, kernel
+from fastml._core.compile import by_type, helper, kernel
 from fastml._core.cpu import REGISTER_BYTES
 from fastml._core.types import Array, Matrix, Vector
 from fastml._primitives.access import entry, load, load_first, store
 from fastml._primitives.distance import Metric
 from fastml._primitives.integer import HAS_VNNI, add_byte_products, whole_sums
 from fastml._primitives.lanes import convert, fma, largest, maximum, total, width, zeros
-from fastml._primitives.panels import Frame, pieces, place_rows, write_panels
+from fastml._primitives.panels import Frame, as_panels, pieces, place_rows, write_panels
 from fastml._primitives.tile import (
     TILE_REGISTERS,
     TILE_ROWS,
@@ -45,24 +45,29 @@ SMALLEST_STEP, SMALLEST_ERROR, LARGEST_REACH = 1e-17, 1e-15, 1e18
 ROUNDER = 1.5 * 2.0**23
 LANES = 16
 REGISTERS = max(1, 4 * LANES // REGISTER_BYTES)
-# The rows of a `terms` array.
-STEP, ERROR, HALF = range(3)
 
 
 class CodeRows(NamedTuple):
     #: Four columns to an int32.
     panels: Array
-    #: For each segment, the sums to start from, which take away what TOP adds.
+    #: For each segment, the sums to start from, which take away what TOP adds. 2-D if there is one segment.
     starts: Array
-    terms: Matrix
+    steps: Vector
+    errors: Vector
+    halves: Vector
 
 
 class CodeQueries(NamedTuple):
-    values: Matrix
-    terms: Matrix
+    #: Panels of six queries.
+    values: Array
+    steps: Vector
+    errors: Vector
+    halves: Vector
     #: The reach plus the query's own error.
     reaches: Vector
-    bars: Vector
+    #: At the first query of each group of six, their longest reach.
+    group_reaches: Vector
+    allowances: Vector
 
 
 @helper
@@ -85,7 +90,7 @@ def _step_for(row: Vector) -> float:
 
 @kernel
 def _encode(placed: Matrix, norms: Vector, are_queries: bool, codes: Matrix, terms: Matrix) -> None:
-    """Write each placed row's code, padded to whole lanes, and its STEP, ERROR and HALF."""
+    """Write each placed row's code, padded to whole lanes, and in `terms` its step, error and half."""
     n_columns = placed.shape[1]
     for row in range(len(placed)):
         step = np.float32(_step_for(placed[row]))
@@ -103,7 +108,7 @@ def _encode(placed: Matrix, norms: Vector, are_queries: bool, codes: Matrix, ter
             half -= error * error * (1 + ROUNDING) / 2
         if norms[row] == np.inf:
             error, half = 0.0, -np.inf
-        terms[STEP, row], terms[ERROR, row], terms[HALF, row] = step, error, half
+        terms[0, row], terms[1, row], terms[2, row] = step, error, half
 
 
 def _encoded(X: Matrix, frame: Frame, start: int, stop: int, *, are_queries: bool) -> tuple[Matrix, Matrix]:
@@ -131,7 +136,7 @@ def _write_starts(panels: Array, starts: Array) -> None:
 def code_rows(X: Matrix, frame: Frame, n_jobs: int | None) -> CodeRows:
     """Encode and pack the training rows."""
     (n_rows, n_columns), lanes = X.shape, tile_columns(np.int32)
-    n_panels, n_words = -(-n_rows // lanes), -(-n_columns // 4)
+    n_panels, n_words = -(-n_rows // lanes), round_up(n_columns, 8) // 4
     panels = aligned_zeros((n_panels, n_words, lanes), np.int32)
     starts = aligned_zeros((n_panels, -(-n_columns // SEGMENT), lanes), np.int32)
     terms = aligned_zeros((3, n_panels * lanes), np.float32)
@@ -145,56 +150,81 @@ def code_rows(X: Matrix, frame: Frame, n_jobs: int | None) -> CodeRows:
 
     for_blocks(pack, (X,), 4 * n_columns + 40, n_jobs, lanes)
     np.negative(starts.view(SUMS), out=starts.view(SUMS))
-    return CodeRows(panels, starts, terms)
+    return CodeRows(panels, starts[:, 0] if n_columns <= SEGMENT else starts, *terms)
 
 
 def code_queries(queries: Matrix, frame: Frame) -> CodeQueries:
     """Encode a block of queries."""
-    words, terms = _encoded(queries, frame, 0, len(queries), are_queries=True)
-    return CodeQueries(words, terms, terms[ERROR].copy(), terms[HALF].copy())
+    words, (steps, errors, halves) = _encoded(queries, frame, 0, len(queries), are_queries=True)
+    return CodeQueries(
+        as_panels(words, TILE_ROWS).copy(),
+        steps,
+        errors,
+        halves,
+        *np.zeros((2, len(steps)), np.float32),
+        halves.copy(),
+    )
 
 
-def set_code_bar(asked: CodeQueries, query: int, reach: float, metric: Metric) -> None:
-    widened = (reach + asked.terms[ERROR, query]) * (1 + ROUNDING)
-    asked.reaches[query] = min(widened, LARGEST_REACH)
-    bar = asked.terms[HALF, query] - widened * widened / 2
-    asked.bars[query] = bar if widened < LARGEST_REACH else -np.inf
+def set_code_reach(asked: CodeQueries, query: int, reach: float, metric: Metric) -> None:
+    widened = (reach + asked.errors[query]) * (1 + ROUNDING)
+    asked.reaches[query] = widened if widened < LARGEST_REACH else 0
+    group, longest = query - query % TILE_ROWS, np.float32(0)
+    for member in range(TILE_ROWS):
+        longest = max(longest, entry(asked.reaches, group + member))
+    asked.group_reaches[group] = longest
+    asked.allowances[query] = (
+        widened * widened / 2 - asked.halves[query] if widened < LARGEST_REACH else np.inf
+    )
 
 
 @helper
-def _segment(rows: CodeRows, panel: int, words: Matrix, query: int, segment: int) -> tuple[Any, ...]:
-    """Return the dot products of six queries' codes with a panel's, over one segment."""
-    start = load(rows.starts, (panel, segment, 0), zeros(np.int32, TILE_REGISTERS))
-    first = segment * (SEGMENT // 4)
-    last = min(first + SEGMENT // 4, rows.panels.shape[1])
-    s0, s1, s2, s3, s4, s5 = fold_tile(
-        add_byte_products, start, words, query, rows.panels[panel], 0, first, last
-    )
+def _segment(rows: CodeRows, panel: int, words: Matrix, first: int, start: Any) -> Any:
+    """Return the dot products of six queries' codes with a panel's, over the segment from word `first`."""
+    # The count is even anyway. Saying so spares the unrolled loop its odd step.
+    last = first + (min(SEGMENT // 4, rows.panels.shape[1] - first) & -2)
+    s0, s1, s2, s3, s4, s5 = fold_tile(add_byte_products, start, words, 0, rows.panels[panel], 0, first, last)
     return whole_sums(s0), whole_sums(s1), whole_sums(s2), whole_sums(s3), whole_sums(s4), whole_sums(s5)
 
 
-@helper
-def _may_reach(dots: Any, terms: Matrix, row: int, asked: CodeQueries, query: int) -> Any:
-    """Test |q - x|² <= (reach + e(x))² for the rounded points, multiplied out and halved."""
-    products = convert(dots, np.float32)
-    products *= load(terms, (STEP, row), products)
-    own = fma(
-        entry(asked.reaches, query), load(terms, (ERROR, row), products), -load(terms, (HALF, row), products)
-    )
-    return fma(entry(asked.terms, (STEP, query)), products, own) >= entry(asked.bars, query)
+@by_type
+def _dots(rows: Any, panel: Any, words: Any) -> Any:
+    """Return the dot products of six queries' codes with a panel's."""
+
+    def one_segment(rows: CodeRows, panel: int, words: Matrix) -> Any:
+        start = load(rows.starts, (panel, 0), zeros(np.int32, TILE_REGISTERS))
+        return _segment(rows, panel, words, 0, start)
+
+    def several(rows: CodeRows, panel: int, words: Matrix) -> Any:
+        d0 = d1 = d2 = d3 = d4 = d5 = zeros(np.int32, TILE_REGISTERS)
+        for segment in range(rows.starts.shape[1]):
+            start = load(rows.starts, (panel, segment, 0), d0)
+            s0, s1, s2, s3, s4, s5 = _segment(rows, panel, words, segment * (SEGMENT // 4), start)
+            d0, d1, d2, d3, d4, d5 = d0 + s0, d1 + s1, d2 + s2, d3 + s3, d4 + s4, d5 + s5
+        return d0, d1, d2, d3, d4, d5
+
+    return one_segment if rows[rows.fields.index("starts")].ndim == 2 else several
 
 
-def pass_codes(rows: CodeRows, panel: int, asked: CodeQueries, query: int, metric: Metric) -> Any:
-    d0, d1, d2, d3, d4, d5 = _segment(rows, panel, asked.values, query, np.intp(0))
-    for segment in range(1, rows.starts.shape[1]):
-        s0, s1, s2, s3, s4, s5 = _segment(rows, panel, asked.values, query, segment)
-        d0, d1, d2, d3, d4, d5 = d0 + s0, d1 + s1, d2 + s2, d3 + s3, d4 + s4, d5 + s5
-    row = panel * width(d0)
+def code_tile(rows: CodeRows, panel: int, asked: CodeQueries, group: int, metric: Metric) -> Any:
+    d0, d1, d2, d3, d4, d5 = _dots(rows, panel, asked.values[group // TILE_ROWS].T)
+    steps = load(rows.steps, panel * width(d0), zeros(np.float32, TILE_REGISTERS))
     return (
-        _may_reach(d0, rows.terms, row, asked, query),
-        _may_reach(d1, rows.terms, row, asked, query + 1),
-        _may_reach(d2, rows.terms, row, asked, query + 2),
-        _may_reach(d3, rows.terms, row, asked, query + 3),
-        _may_reach(d4, rows.terms, row, asked, query + 4),
-        _may_reach(d5, rows.terms, row, asked, query + 5),
+        convert(d0, np.float32) * steps,
+        convert(d1, np.float32) * steps,
+        convert(d2, np.float32) * steps,
+        convert(d3, np.float32) * steps,
+        convert(d4, np.float32) * steps,
+        convert(d5, np.float32) * steps,
     )
+
+
+# Multiplied out and halved, |q - x|² <= (reach + e(x))² for the rounded points is margin >= threshold.
+def code_margin(asked: CodeQueries, query: int, sums: Any) -> Any:
+    return fma(entry(asked.steps, query), sums, entry(asked.allowances, query))
+
+
+def code_threshold(rows: CodeRows, row: int, asked: CodeQueries, query: int, whole_group: bool) -> Any:
+    like = zeros(np.float32, TILE_REGISTERS)
+    reach = entry(asked.group_reaches if whole_group else asked.reaches, query)
+    return fma(reach, -load(rows.errors, row, like), load(rows.halves, row, like))

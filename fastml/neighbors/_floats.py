@@ -2,21 +2,21 @@
 
 Both distances have the form size(q) + size(x) - 2 tile(q, x). For the squared Euclidean one the size
 is the squared norm and the tile sums products; for Manhattan's they sum entries and minima. So a row
-can be within reach only if `tile - half(x) >= half(q) - reach / 2`, where a half is half the size,
-less its share of the bound. The right side is the query's bar.
+can be within reach only if `tile + allowance >= half(x)`. A half is half the size, less its share of the
+bound, and the query's allowance is `reach / 2 - half(q)`, with the reach squared if the distance is.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.compile import by_type, helper
+from fastml._core.compile import helper
 from fastml._core.types import Array, Matrix, Vector
 from fastml._primitives.access import entry, load
 from fastml._primitives.distance import Manhattan, Metric
-from fastml._primitives.lanes import fma, minimum, width, zeros
-from fastml._primitives.panels import Frame, pack_panels, place_rows, rounding_bound
-from fastml._primitives.tile import TILE_REGISTERS, fold_tile
+from fastml._primitives.lanes import fma, minimum, zeros
+from fastml._primitives.panels import Frame, as_panels, pack_panels, place_rows, rounding_bound
+from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, fold_tile
 
 
 class FloatRows(NamedTuple):
@@ -25,9 +25,10 @@ class FloatRows(NamedTuple):
 
 
 class FloatQueries(NamedTuple):
-    values: Matrix
+    #: Panels of six queries.
+    values: Array
     halves: Vector
-    bars: Vector
+    allowances: Vector
 
 
 def _halves(placed: Array, norms: Vector, metric: Metric) -> Vector:
@@ -53,11 +54,11 @@ def float_queries(queries: Matrix, frame: Frame, metric: Metric, dtype: Any) -> 
     """Prepare a block of queries."""
     placed, norms = place_rows(queries, frame, dtype, 0, len(queries))
     halves = _halves(placed, norms, metric)
-    return FloatQueries(placed, halves, halves.copy())
+    return FloatQueries(as_panels(placed, TILE_ROWS).copy(), halves, halves.copy())
 
 
-def set_float_bar(asked: FloatQueries, query: int, reach: float, metric: Metric) -> None:
-    asked.bars[query] = asked.halves[query] - (reach if metric.power == 1 else reach * reach) / 2
+def set_float_reach(asked: FloatQueries, query: int, reach: float, metric: Metric) -> None:
+    asked.allowances[query] = (reach if metric.power == 1 else reach * reach) / 2 - asked.halves[query]
 
 
 @helper
@@ -65,22 +66,20 @@ def _add_minimum(a: float, b: Any, sums: Any) -> Any:
     return sums + minimum(a, b)
 
 
-@by_type
-def _tile(metric: Any, A: Any, row: Any, B: Any) -> Any:
+def float_tile(metric: Any) -> Any:
+    """Return the code of the tile for a metric's type."""
     step = _add_minimum if metric.instance_class is Manhattan else fma
-    return lambda metric, A, row, B: fold_tile(
-        step, zeros(B.dtype, TILE_REGISTERS), A, row, B, 0, 0, B.shape[0]
-    )
+
+    def tile(rows: FloatRows, panel: int, asked: FloatQueries, group: int, metric: Metric) -> Any:
+        A, B = asked.values[group // TILE_ROWS].T, rows.panels[panel]
+        return fold_tile(step, zeros(B.dtype, TILE_REGISTERS), A, 0, B, 0, 0, len(B))
+
+    return tile
 
 
-def pass_floats(rows: FloatRows, panel: int, asked: FloatQueries, query: int, metric: Metric) -> Any:
-    t0, t1, t2, t3, t4, t5 = _tile(metric, asked.values, query, rows.panels[panel])
-    halves = load(rows.halves, panel * width(t0), t0)
-    return (
-        t0 - halves >= entry(asked.bars, query),
-        t1 - halves >= entry(asked.bars, query + 1),
-        t2 - halves >= entry(asked.bars, query + 2),
-        t3 - halves >= entry(asked.bars, query + 3),
-        t4 - halves >= entry(asked.bars, query + 4),
-        t5 - halves >= entry(asked.bars, query + 5),
-    )
+def float_margin(asked: FloatQueries, query: int, sums: Any) -> Any:
+    return sums + entry(asked.allowances, query)
+
+
+def float_threshold(rows: FloatRows, row: int, asked: FloatQueries, query: int, whole_group: bool) -> Any:
+    return load(rows.halves, row, zeros(rows.halves.dtype, TILE_REGISTERS))

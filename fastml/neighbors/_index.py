@@ -6,7 +6,7 @@ neighbours, so this history changes only the time.
 
 import math
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from fastml._core.sparse import SparseRows
 from fastml._core.types import Matrix
 from fastml._primitives.distance import Cosine, Metric
+from fastml._primitives.panels import SAMPLE_ROWS
 from fastml._primitives.top_k import empty_heaps
 from fastml.neighbors._blocks import Plan, Searchable, dense_block
 from fastml.neighbors._brute import LONGEST_CALL, Brute
@@ -21,14 +22,14 @@ from fastml.neighbors._found import Found, Nearest
 from fastml.neighbors._tree import Tree, build_tree, split_points
 from fastml.neighbors._tree_search import search_tree
 
-# Up to FEW_COLUMNS a tree nearly always wins. Up to MANY_COLUMNS it does if the rows lie near a
-# surface of few dimensions, and it is tried when building it adds at most TRIAL_SHARE to brute force.
-FEW_COLUMNS, MANY_COLUMNS, TRIAL_SHARE = 5, 64, 0.15
+# Up to FEW_DIMENSIONS a tree nearly always wins, and it is built once that costs SURE_SHARE of brute force.
+# Beyond, it may, and is tried for TRIAL_SHARE. Past MANY_COLUMNS even one box is dear to test.
+FEW_DIMENSIONS, MANY_COLUMNS, SURE_SHARE, TRIAL_SHARE = 5, 100, 0.7, 0.2
 TRIAL_QUERIES = 24
 # What a call costs in Python, beyond a direct scan's.
 FILTER_OVERHEAD, TREE_OVERHEAD = 30_000, 5_000
-# From here on the tree leaves the cache, and it pays to take the queries in spatial order.
-SORTED_FROM_ENTRIES, SORTED_FROM_QUERIES = 100_000, 4_096
+# From here on it pays to take the queries in spatial order: each finds its leaves in the cache.
+SORTED_FROM_ROWS, SORTED_FROM_QUERIES = 10_000, 2_000
 
 
 class Index(Searchable):
@@ -94,13 +95,32 @@ class Index(Searchable):
                     best, best_cost, lowest = stage, cost, whole
         return best, best_cost
 
+    @cached_property
+    def _dimensions(self) -> float:
+        """The number of equal directions that would spread a sample as evenly: (Σλ)² / Σλ²."""
+        X = self.X
+        if X.shape[1] <= FEW_DIMENSIONS:
+            return X.shape[1]
+        frame = self.brute.frame
+        with np.errstate(over="ignore"):
+            placed = np.clip((X[:: -(-len(X) // SAMPLE_ROWS)] - frame.centre) * frame.scale, -10, 10)
+        placed -= placed.mean(axis=0)
+        scatter = np.einsum("ij,ik->jk", placed, placed)
+        return float(scatter.trace() ** 2 / (np.square(scatter).sum() or 1))
+
+    def _tree_may_repay(self, brute_cost: float) -> bool:
+        n_rows, n_columns = self.X.shape
+        share = (100_000 + n_rows * math.log2(2 + n_rows / 32) * (1.5 + 0.5 * n_columns)) / max(1, brute_cost)
+        if share >= SURE_SHARE or n_columns > MANY_COLUMNS:
+            return False
+        # A search visits about 2**dimensions leaves, so with more than this it visits most.
+        most_dimensions = 0.7 * math.log2(n_rows) if share < TRIAL_SHARE else FEW_DIMENSIONS
+        return self._dimensions <= most_dimensions
+
     def _tree_cost(self, queries: Any, k: int, to_beat: float, n_jobs: int | None) -> float:
         """Return a tree's cost for one query, as counted on a few; infinity if none is worth building."""
-        n_rows, n_columns = self.X.shape
         if self.tree is None:
-            building = 100_000 + n_rows * math.log2(2 + n_rows / 32) * (1.5 + 0.5 * n_columns)
-            share = 0.7 if n_columns <= FEW_COLUMNS else TRIAL_SHARE if n_columns <= MANY_COLUMNS else 0
-            if self.method != "tree" and building >= share * to_beat * self._queries_seen:
+            if self.method != "tree" and not self._tree_may_repay(to_beat * self._queries_seen):
                 return math.inf
             self.tree = build_tree(self.X, n_jobs)
         enough = queries.shape[0] >= 16 * TRIAL_QUERIES and not isinstance(queries, SparseRows)
@@ -115,7 +135,7 @@ class Index(Searchable):
     def _tree_plan(self, queries: Any, cost: float, n_jobs: int | None) -> Plan:
         tree, order = self.tree, None
         assert tree is not None
-        worth_sorting = self.X.size >= SORTED_FROM_ENTRIES and queries.shape[0] >= SORTED_FROM_QUERIES
+        worth_sorting = len(self.X) >= SORTED_FROM_ROWS and queries.shape[0] >= SORTED_FROM_QUERIES
         if queries is self.X:
             order = tree.ids
         elif worth_sorting and not isinstance(queries, SparseRows):

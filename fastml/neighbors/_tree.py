@@ -74,7 +74,7 @@ def build_tree(X: Matrix, n_jobs: int | None) -> Tree:
     """Return a k-d tree of the rows of X, which must be finite."""
     n_columns = X.shape[1]
     # With more columns a search rules out fewer boxes, and larger leaves spare it their tests.
-    leaf_size = LEAF_LANES * (2 if n_columns <= 4 else 4 if n_columns <= 8 else 8)
+    leaf_size = LEAF_LANES * (2 if n_columns <= 8 else 4)
     columns, ids, nodes = split_points(X, leaf_size, n_jobs)
     boxes = np.zeros((len(nodes), 2, round_up(n_columns, REGISTER_BYTES // 8)), X.dtype)
     heights = np.empty(len(nodes), np.intp)

@@ -42,13 +42,13 @@ def test_distance_adds_in_one_fixed_order_at_any_scale(n_columns):
         assert measure(Euclidean(), a * scale, b * scale) == np.sqrt(total) * scale
 
 
-@pytest.mark.parametrize("k", [1, 2, 7, 50])
+@pytest.mark.parametrize("k", [1, 2, 7, 40, 41, 50])
 def test_heap_keeps_the_smallest_pairs_in_any_order(k):
     rng = np.random.default_rng(k)
     values = rng.choice([0, 1, 2, 3, np.inf], 50)
     distances, indices = empty_heaps(1, k)
     offer_all(distances[0], indices[0], values, rng.permutation(50))
-    sort_heaps(distances, indices)
+    distances, indices = sort_heaps(distances, indices)
     assert list(zip(distances[0], indices[0])) == sorted(zip(values, range(50)))[:k]  # noqa: B905
 
 
