@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 CYTHON_SOURCES := $(shell find src_cython -name '*.pyx' -o -name '*.pxd')
 
-.PHONY: demo test test-all lint bench
+.PHONY: demo test test-all test-upstream lint bench
 
 demo: $(VENV)/.built
 	$(BIN)/fastml demo
@@ -11,8 +11,11 @@ demo: $(VENV)/.built
 test: $(VENV)/.built $(VENV)/.extra-test
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-test-all: test
+test-all: test test-upstream
 	$(BIN)/pytest -m slow
+
+test-upstream: $(VENV)/.built $(VENV)/.extra-test
+	$(BIN)/python tests/upstream/substitute.py
 
 lint: $(VENV)/.built $(VENV)/.extra-lint
 	$(BIN)/ruff check .
