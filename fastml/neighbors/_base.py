@@ -7,16 +7,19 @@ import numpy as np
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 
+from fastml._core.chunked import Chunked, is_dask
 from fastml._core.estimator import Estimator
 from fastml._core.parameters import check_choice, check_integer
+from fastml._core.row_wise import row_wise
 from fastml._core.sparse import SparseRows, to_sparse_rows
-from fastml._core.table import FLOATS, Table, read_only
+from fastml._core.table import FLOATS, Table, check_table, read_only
 from fastml._core.threads import check_n_jobs
-from fastml._core.types import Data, Indices, Vector
+from fastml._core.types import Array, Data, Indices, Vector
 from fastml._primitives.distance import Minkowski
 from fastml._primitives.metric import check_metric
+from fastml.neighbors._ballots import Ballots
 from fastml.neighbors._blocks import Searchable
-from fastml.neighbors._search import Neighbors, check_k, copy_rows, make_index, nearest_others
+from fastml.neighbors._search import METHODS, Neighbors, check_k, copy_rows, make_index, nearest_others
 
 MODES = ("connectivity", "distance")
 
@@ -28,8 +31,13 @@ def as_graph(mode: str, distances: Vector, indices: Indices, starts: Indices, n_
     return kind((values, indices, starts), shape=(len(starts) - 1, n_columns))
 
 
+def _stack(indices: Indices, ballots: Ballots) -> Array:
+    return np.stack([ballots.distances, indices], axis=1)
+
+
 class _NeighborsBase(Estimator):
     _accepts_sparse = True
+    _accepts_chunks = True
 
     n_neighbors: int
     algorithm: str
@@ -42,8 +50,16 @@ class _NeighborsBase(Estimator):
     n_samples_fit_: int
     effective_metric_: str
     effective_metric_params_: dict[str, Any]
-    #: A C-ordered matrix, or the (data, indices, indptr) of compressed rows.
+    #: A C-ordered matrix, the (data, indices, indptr) of compressed rows, or `Partitions`.
     _rows_: Any
+
+    def _check_table(self, X: Data) -> Table:
+        # The model keeps its own copy of a mapped file, so only Dask rows stay in chunks.
+        return check_table(X, sparse=True, chunks=self._accepts_chunks and is_dask(X))
+
+    def _is_partitioned(self) -> bool:
+        self._require_fitted()
+        return not isinstance(self._rows_, np.ndarray | tuple)
 
     def _learn_rows(self, table: Table) -> dict[str, Any]:
         """Check the parameters and the rows; return the fitted state, with a copy of the rows."""
@@ -54,14 +70,20 @@ class _NeighborsBase(Estimator):
             check_integer("n_neighbors", self.n_neighbors)
         table.require_finite(self.n_jobs)
         X = table.values
-        if isinstance(X, SparseRows):
-            stored: Any = tuple(read_only(array.copy()) for array in X[:3])
+        index: Any = None
+        if isinstance(X, Chunked):
+            from fastml.neighbors._partitions import Partitions  # Dask is optional.
+
+            stored: Any = Partitions(table.values, metric, check_choice("algorithm", self.algorithm, METHODS))
+            index = stored
+        elif isinstance(X, SparseRows):
+            stored = tuple(read_only(array.copy()) for array in X[:3])
             X = SparseRows(stored[0], stored[1], stored[2], X.shape)
         else:
             stored = X = copy_rows(X, self.n_jobs)
         return {
             "_rows_": stored,
-            "_index": make_index(X, metric, self.algorithm),
+            "_index": index or make_index(X, metric, self.algorithm),
             "n_samples_fit_": X.shape[0],
             "effective_metric_": type(metric).__name__.lower() if self.metric == "minkowski" else self.metric,
             "effective_metric_params_": {"p": metric.power, "w": None}
@@ -71,6 +93,8 @@ class _NeighborsBase(Estimator):
 
     @cached_property
     def _index(self) -> Searchable:
+        if self._is_partitioned():
+            return self._rows_
         if isinstance(self._rows_, tuple):
             data, indices, indptr = self._rows_
             shape = len(indptr) - 1, self.n_features_in_
@@ -90,8 +114,12 @@ class _NeighborsBase(Estimator):
 
     def _check_queries(self, X: Data) -> Any:
         """Return the finite queries, or for None the training rows."""
+        if self._is_partitioned() or is_dask(X):
+            raise TypeError(
+                "With Dask rows or queries, only kneighbors(X), predict(X), score and predict_proba(X) for "
+                "one output are supported. For anything else, load the data with .compute()."
+            )
         if X is None:
-            self._require_fitted()
             return self._index.X
         table = self._check_input(X)
         table.require_finite(self.n_jobs)
@@ -104,6 +132,14 @@ class _NeighborsBase(Estimator):
             k = check_k("n_neighbors", k, n_rows - 1, "other rows")
             return nearest_others(index, queries, np.arange(n_rows), k, self.n_jobs)
         return Neighbors(*index.nearest(queries, check_k("n_neighbors", k, n_rows), self.n_jobs))
+
+    def _across_partitions(self, X: Data, k: Any, count: Any, *, voting: bool) -> Any:
+        k = check_k("n_neighbors", k, self._rows_.X.shape[0])
+        return self._rows_.answer(self._check_input(X), k, count, voting)
+
+    @row_wise
+    def _stacked_nearest(self, X: Data, k: Any) -> Array:
+        return np.stack(self._nearest(X, k), axis=1)
 
     def kneighbors(self, X: Data = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """Find each query's nearest training rows, ordered by distance and then by index.
@@ -121,7 +157,17 @@ class _NeighborsBase(Estimator):
         distances : float64 array of shape (n_queries, n_neighbors), if `return_distance`
         indices : array of shape (n_queries, n_neighbors)
         """
-        distances, indices = self._nearest(X, self.n_neighbors if n_neighbors is None else n_neighbors)
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        partitioned = self._is_partitioned() and X is not None
+        if partitioned or is_dask(X):  # One lazy array holds both results, so that one search makes them.
+            both = (
+                self._across_partitions(X, k, _stack, voting=False)
+                if partitioned
+                else self._stacked_nearest(X, k)
+            )
+            distances, indices = both[:, 0], both[:, 1].astype(np.intp)
+        else:
+            distances, indices = self._nearest(X, k)
         return (distances, indices) if return_distance else indices
 
     def kneighbors_graph(
@@ -132,6 +178,6 @@ class _NeighborsBase(Estimator):
         Its entries are ones for `mode="connectivity"`, and distances for `mode="distance"`.
         """
         check_choice("mode", mode, MODES)
-        distances, indices = self.kneighbors(X, n_neighbors)
+        distances, indices = self._nearest(X, self.n_neighbors if n_neighbors is None else n_neighbors)
         starts = np.arange(0, indices.size + 1, indices.shape[1])
         return as_graph(mode, distances.ravel(), indices.ravel(), starts, self.n_samples_fit_)

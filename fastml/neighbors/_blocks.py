@@ -54,6 +54,11 @@ def dense_block(block: Any) -> Matrix:
     return read_only(np.ascontiguousarray(values, np.float64))
 
 
+def best_places(distances: Matrix, indices: Indices, k: int) -> tuple[Indices, Indices]:
+    """Return what selects each row's k best pairs, in order, from the results of several searches."""
+    return np.arange(len(indices))[:, None], np.lexsort((indices, distances))[:, :k]
+
+
 def _cut(queries: Any, plan: Plan, n_jobs: int | None) -> tuple[list[slice | Indices], int]:
     """Return the rows of each block of queries, and into how many parts to cut the training rows."""
     n_queries, n_columns = queries.shape
@@ -125,7 +130,7 @@ class Searchable(ABC):
         _run(task, len(blocks) * n_parts, n_jobs)
         if n_parts == 1:
             return distances, indices
-        best = np.arange(n_queries)[:, None], np.lexsort((indices, distances))[:, :k]
+        best = best_places(distances, indices, k)
         return distances[best], indices[best]
 
     def within(

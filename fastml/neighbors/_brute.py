@@ -33,6 +33,8 @@ LONGEST_CALL = 20e6
 PATIENCE = 0.03
 # A recheck that changes the heap costs this many plain ones. Fewer neighbours in all do not repay the calls.
 PREVIEW, FEWEST_PREVIEWED = 1.5, 100
+# A leader's panel, of four rows or more, is noted in a float32.
+MOST_PREVIEWED = 4 * 2**24
 GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
@@ -49,7 +51,7 @@ class Brute:
             "codes": (n_columns + 18) / REGISTER_BYTES * 0.22,
             "float32": tile,
             "float64": 2 * tile,
-            "direct": 3 + passes * n_columns / 7,
+            "direct": 5 + passes * n_columns / 6,
         }
         self.recheck_cost = 15 + n_columns / 8 + self.costs["direct"]
         self.stages = STAGES[1:]
@@ -108,11 +110,11 @@ class Brute:
             credit = np.array([allowance + len(queries) * (2 * lanes + 32)])
 
             if stage == stages[0] and isinstance(found, Nearest):
-                n_slots, n_chunks = self._preview(stage, found.distances.shape[1], lanes, len(queries))
-                if n_chunks:
+                n_slots, previewed = self._preview(stage, found.distances.shape[1], len(queries))
+                if previewed:
                     leaders = np.zeros((len(asked.allowances), 2, n_slots), asked.allowances.dtype)
                     leaders[:, 0] = -np.inf
-                    scan(chunks[:n_chunks], credit, 0.0, leaders)
+                    scan(chunks[: math.ceil(previewed / len(X) * len(chunks))], credit, 0.0, leaders)
                     ranks = np.sort(leaders[:, 0])
                     limits_from_leaders(X, queries, metric, leaders, lanes, ranks, found.distances)
 
@@ -128,32 +130,32 @@ class Brute:
             direct_scan(X, queries, metric, found, chunks[first : first + step])
             yield "direct"
 
-    def _preview(self, stage: str, k: int, lanes: int, n_queries: int) -> tuple[int, int]:
-        """Return the slots for leaders and the chunks to score for a first limit; no chunks if it cannot pay.
+    def _preview(self, stage: str, k: int, n_queries: int) -> tuple[int, float]:
+        """Return the slots for leaders, and the rows to score for a first limit: 0 if that cannot pay.
 
         A scan that starts with no limit rechecks about k ln(n / k) rows. Scoring s rows twice makes that
         k ln(n / s), so s is best where scoring them costs as much as k rechecks.
         """
         n_rows = len(self.X)
-        n_slots = max(lanes, 1 << (2 * k - 1).bit_length())
+        n_slots = max(tile_columns(np.float32), 1 << (2 * k - 1).bit_length())
         wanted = min(n_rows, k * PREVIEW * self.recheck_cost / self.costs[stage])
-        # A leader's panel is noted in a float32.
-        pays = wanted >= 4 * n_slots and n_queries * k >= FEWEST_PREVIEWED and n_rows < 2**24 * lanes
-        return n_slots, pays * math.ceil(wanted * len(self.chunks) / n_rows)
+        pays = wanted >= 4 * n_slots and n_queries * k >= FEWEST_PREVIEWED and n_rows < MOST_PREVIEWED
+        return n_slots, pays * wanted
 
-    def query_cost(self, stage: str, k: int, n_queries: int = TILE_ROWS) -> float:
+    def query_cost(self, stage: str, k: int, n_queries: int) -> float:
         """Return the cost of one query among `n_queries`, if the stage's filter works."""
-        n_rows = len(self.X)
-        kept = k * (1 + math.log(n_rows / k))  # So many rows are among the best when they are met.
-        heap = kept * (12 + 6 * math.log2(k))
+        n_rows, previewed = len(self.X), 0.0 if stage == "direct" else self._preview(stage, k, n_queries)[1]
+        # So many rows are among the best when they are met.
+        kept = k * (1.3 + math.log(n_rows / (previewed or k)))
+        heap = kept * (20 + 8 * math.log2(k))
         if stage == "direct":
             return n_rows * self.costs[stage] + heap
-        padding = round_up(n_queries, TILE_ROWS) / n_queries
-        rechecks = 16 + kept * (1.7 if stage == "codes" else 1)
-        return n_rows * self.costs[stage] * padding + rechecks * self.recheck_cost + heap
+        scored = (n_rows + 2 * previewed) * round_up(n_queries, TILE_ROWS) / n_queries
+        rechecks = kept * (1.5 if stage == "codes" else 1) + (k / 2 if previewed else 16)
+        return scored * self.costs[stage] + rechecks * self.recheck_cost + heap
 
     def packing_cost(self, stage: str) -> float:
         """Return what remains to be paid before a stage can start."""
         if stage == "direct" or stage in self.packed:
             return 0
-        return 100_000 + len(self.X) * (self.X.shape[1] + (30 if stage == "codes" else 8))
+        return 70_000 + len(self.X) * (self.X.shape[1] + (30 if stage == "codes" else 8))

@@ -106,8 +106,8 @@ def _encode(placed: Matrix, norms: Vector, are_queries: bool, codes: Matrix, ter
         half = np.float64(step) * step * total(squares) * (1 - ROUNDING) / 2
         if not are_queries:
             half -= error * error * (1 + ROUNDING) / 2
-        if norms[row] == np.inf:
-            error, half = 0.0, -np.inf
+        if not norms[row] < np.inf:  # A row too far out always passes, and padding, with its NaN, never.
+            error, half = 0.0, -norms[row]
         terms[0, row], terms[1, row], terms[2, row] = step, error, half
 
 

@@ -85,7 +85,7 @@ class Index(Searchable):
         if self.method not in ("auto", "brute", "tree"):
             stage = self.method if self.method in brute.stages else "float32"
             return stage, brute.query_cost(stage, k, n_queries)
-        best, best_cost = "direct", brute.query_cost("direct", k)
+        best, best_cost = "direct", brute.query_cost("direct", k, n_queries)
         lowest = best_cost
         if best_cost * n_queries > FILTER_OVERHEAD:
             for stage in ("codes", "float32")[brute.stages[0] != "codes" :]:
@@ -110,7 +110,9 @@ class Index(Searchable):
 
     def _tree_may_repay(self, brute_cost: float) -> bool:
         n_rows, n_columns = self.X.shape
-        share = (100_000 + n_rows * math.log2(2 + n_rows / 32) * (1.5 + 0.5 * n_columns)) / max(1, brute_cost)
+        share = (
+            150_000 + 60 * n_columns**2 + n_rows * math.log2(2 + n_rows / 32) * (1.5 + 0.5 * n_columns)
+        ) / max(1, brute_cost)
         if share >= SURE_SHARE or n_columns > MANY_COLUMNS:
             return False
         # A search visits about 2**dimensions leaves, so with more than this it visits most.
@@ -129,7 +131,8 @@ class Index(Searchable):
             sample = source[:: -(-len(source) // TRIAL_QUERIES)]
             found = Nearest(*empty_heaps(len(sample), k))
             cost = next(search_tree(self.tree, sample, self.metric, found, max(0.0, to_beat) * len(sample)))
-            self._tree_costs[k] = cost / max(1, np.count_nonzero(found.distances[:, 0] < np.inf))
+            searched = max(1, np.count_nonzero(found.distances[:, 0] < np.inf))
+            self._tree_costs[k] = cost / searched + 12 * k * math.log2(k)  # The kernel counts no heap.
         return self._tree_costs[k]
 
     def _tree_plan(self, queries: Any, cost: float, n_jobs: int | None) -> Plan:

@@ -9,6 +9,7 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
 from fastml._core.parameters import check_flag, check_integer, check_number
+from fastml._core.row_wise import row_wise
 from fastml._core.types import Data, Indices, Matrix, Vector
 from fastml.neighbors._base import _NeighborsBase
 from fastml.neighbors._search import nearest_others
@@ -74,6 +75,8 @@ class LocalOutlierFactor(OutlierMixin, _NeighborsBase):
     >>> LocalOutlierFactor(2).fit_predict([[1.0], [1.2], [0.9], [1.1], [7.0]])
     array([ 1,  1,  1,  1, -1])
     """
+
+    _accepts_chunks = False
 
     negative_outlier_factor_: Vector
     offset_: float
@@ -149,6 +152,7 @@ class LocalOutlierFactor(OutlierMixin, _NeighborsBase):
         return np.where(self.negative_outlier_factor_ < self.offset_, -1, 1)
 
     @available_if(_novelty_is(True))
+    @row_wise
     def score_samples(self, X: Data) -> Vector:
         """Return the negative factor of each new row: the lower, the more unusual."""
         queries = self._check_queries(X)
@@ -161,11 +165,13 @@ class LocalOutlierFactor(OutlierMixin, _NeighborsBase):
         return -_factors(reaches, indices, self._reaches_).astype(dtype)
 
     @available_if(_novelty_is(True))
+    @row_wise
     def decision_function(self, X: Data) -> Vector:
         """Return `score_samples` less `offset_`: negative for outliers."""
         return self.score_samples(X) - self.offset_
 
     @available_if(_novelty_is(True))
-    def predict(self, X: Data = None) -> Indices:
+    @row_wise
+    def predict(self, X: Data) -> Indices:
         """Return -1 for each outlier and 1 for the others; None asks about the training rows."""
         return np.where(self.decision_function(X) < 0, -1, 1)

@@ -1,106 +1,27 @@
 """Classification and regression by the vote of the nearest rows."""
 
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 
-from fastml._core.sparse import SparseRows
-from fastml._core.table import Table, read_only
+from fastml._core.beside import class_totals, classes_beside, target_columns_beside, weights_beside
+from fastml._core.chunked import Chunked, is_dask
 from fastml._core.targets import (
-    check_classes,
     check_rows,
-    check_targets,
-    check_weights,
     class_weights,
     encode_labels,
 )
-from fastml._core.types import Array, Data, Indices, Vector
+from fastml._core.types import Array, Data
 from fastml.metrics import accuracy_score, r2_score
-from fastml.neighbors._base import _NeighborsBase
-from fastml.neighbors._blocks import Searchable, take_rows
-from fastml.neighbors._search import check_k, make_index, nearest_others
-from fastml.neighbors._vote import (
+from fastml.neighbors._ballots import (
     Ballots,
-    check_weighting,
     class_shares,
     vote_weights,
     weighted_mean,
     winners,
 )
-
-
-class _Voting(MultiOutputMixin, _NeighborsBase):
-    #: Each training row's weight, at most 1; None if all are equal.
-    _row_weights_: Vector | None
-    _targets_: Array
-
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Any = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float = 2,
-        metric: str = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-
-    def _finish_fit(self, table: Table, row_weights: Vector | None, **fitted: Any) -> Self:
-        check_weighting(self.weights)
-        fitted |= self._learn_rows(table)
-        if row_weights is not None:
-            if not row_weights.any():
-                raise ValueError("sample_weight times class_weight is zero for every row.")
-            row_weights = np.ldexp(row_weights, -np.frexp(row_weights.max())[1])
-        voters = self._find_voters(fitted["_index"], row_weights)
-        self._set_fitted(table, _row_weights_=row_weights, _voters=voters, **fitted)
-        return self
-
-    def _find_voters(self, index: Searchable, weights: Vector | None) -> tuple[Indices, Searchable] | None:
-        """Return the rows that have a weight, and an index of them alone; None if all have one."""
-        if weights is None or weights.all():
-            return None
-        voters = np.flatnonzero(weights)
-        rows = take_rows(index.X, voters)
-        rows = rows if isinstance(rows, SparseRows) else read_only(rows)
-        return voters, make_index(rows, index.metric, self.algorithm)
-
-    @cached_property
-    def _voters(self) -> tuple[Indices, Searchable] | None:
-        return self._find_voters(self._index, self._row_weights_)
-
-    def _check_state(self) -> None:
-        super()._check_state()
-        self._require_state(len(self._targets_) == self.n_samples_fit_, "it lacks a target for each row")
-
-    def _ballots(self, X: Data) -> Ballots:
-        self._require_fitted()
-        if self._voters is None:
-            distances, indices = self._nearest(X, self.n_neighbors)
-        else:
-            queries, (voters, index) = self._check_queries(X), self._voters
-            k = check_k("n_neighbors", self.n_neighbors, len(voters) - (X is None), "rows with a weight")
-            if X is None:
-                own = np.full(queries.shape[0], -1)
-                own[voters] = np.arange(len(voters))
-                distances, indices = nearest_others(index, queries, own, k, self.n_jobs)
-            else:
-                distances, indices = index.nearest(queries, k, self.n_jobs)
-            indices = voters[indices]
-        own_weights = None if self._row_weights_ is None else self._row_weights_[indices]
-        return Ballots(self._targets_.take(indices, axis=0), distances, own_weights)
+from fastml.neighbors._voting import _Voting
 
 
 class KNeighborsClassifier(ClassifierMixin, _Voting):
@@ -175,26 +96,26 @@ class KNeighborsClassifier(ClassifierMixin, _Voting):
         A row whose weight is zero is never among the `n_neighbors` that vote.
         """
         table = self._check_table(X)
-        n_rows = table.values.shape[0]
-        labels = check_rows(y, n_rows, several=True)
-        weights = check_weights(sample_weight, n_rows)
-        several = labels.ndim == 2 and labels.shape[1] > 1
-        if several:
+        rows = table.values
+        weights = weights_beside(rows, sample_weight)
+        labels = y if isinstance(rows, Chunked) else check_rows(y, rows.shape[0], several=True)
+        if not isinstance(rows, Chunked) and labels.ndim == 2 and labels.shape[1] > 1:
             if self.class_weight is not None:
                 raise ValueError("class_weight needs one label for each row; use sample_weight instead.")
-            encoded = [encode_labels(column) for column in labels.T]
-            classes: Any = [own for own, _ in encoded]
-            codes = np.column_stack([own for _, own in encoded])
-        else:
-            classes, codes = check_classes(labels, n_rows)
-            if self.class_weight is not None:
-                by_class = class_weights(self.class_weight, classes, codes, weights)[codes]
-                weights = by_class if weights is None else by_class * weights
-        return self._finish_fit(table, weights, classes_=classes, _targets_=codes, outputs_2d_=several)
+            each, columns = zip(*map(encode_labels, labels.T), strict=True)
+            return self._finish_fit(
+                table, np.column_stack(columns), weights, classes_=list(each), outputs_2d_=True
+            )
+        classes, codes = classes_beside(rows, labels)
+        by_class = None
+        if self.class_weight is not None:
+            totals = class_totals(rows, codes, weights, len(classes))
+            by_class = class_weights(self.class_weight, classes, np.arange(len(classes)), totals)
+        return self._finish_fit(table, codes, weights, by_class, classes_=classes, outputs_2d_=False)
 
     def predict(self, X: Data) -> Array:
         """Return each query's class. For None, each training row's, by the vote of the others."""
-        return self._decide(self._ballots(X))
+        return self._predict(X, "_decide")
 
     def _decide(self, ballots: Ballots) -> Array:
         codes, weights = ballots.targets, vote_weights(ballots, self.weights)
@@ -209,7 +130,8 @@ class KNeighborsClassifier(ClassifierMixin, _Voting):
 
     def predict_proba(self, X: Data) -> Any:
         """Return each class's share of the vote; with several outputs, a list of such arrays."""
-        return self._shares(self._ballots(X))
+        self._require_fitted()
+        return self._shares(self._ballots(X)) if self.outputs_2d_ else self._predict(X, "_shares")
 
     def _shares(self, ballots: Ballots) -> Any:
         codes, weights = ballots.targets, vote_weights(ballots, self.weights)
@@ -252,15 +174,19 @@ class KNeighborsRegressor(RegressorMixin, _Voting):
         A row whose weight is zero is never among the `n_neighbors` that vote.
         """
         table = self._check_table(X)
-        n_rows = table.values.shape[0]
-        given = check_rows(y, n_rows, several=True)
-        targets = check_targets(given, n_rows, several=True)
-        targets = targets.astype(np.float32 if given.dtype == np.float32 else np.float64)
-        return self._finish_fit(table, check_weights(sample_weight, n_rows), _targets_=targets)
+        rows = table.values
+        if not is_dask(y):
+            y = check_rows(y, rows.shape[0], several=True)
+        targets, n_dimensions = target_columns_beside(rows, y)
+        if isinstance(targets, Chunked):
+            targets = targets.then(np.ravel, (), np.float64) if n_dimensions == 1 else targets
+        else:
+            targets = targets.reshape(y.shape).astype(np.float32 if y.dtype == np.float32 else np.float64)
+        return self._finish_fit(table, targets, weights_beside(rows, sample_weight))
 
     def predict(self, X: Data) -> Array:
         """Return each query's target. For None, each training row's, from the others."""
-        return self._decide(self._ballots(X))
+        return self._predict(X, "_decide")
 
     def _decide(self, ballots: Ballots) -> Array:
         targets, weights = ballots.targets, vote_weights(ballots, self.weights)

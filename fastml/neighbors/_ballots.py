@@ -7,7 +7,7 @@ import numpy as np
 from fastml._core.blocks import for_blocks
 from fastml._core.memory import require_memory
 from fastml._core.parameters import check_choice
-from fastml._core.types import Array, Indices, Matrix
+from fastml._core.types import Array, Indices, Matrix, Vector
 
 
 class Ballots(NamedTuple):
@@ -28,6 +28,13 @@ class Ballots(NamedTuple):
 def check_weighting(weights: Any) -> Any:
     """Require what the `weights` parameter may be."""
     return weights if callable(weights) else check_choice("weights", weights, ("uniform", "distance", None))
+
+
+def row_weights(weights: Vector | None, by_class: Vector | None, codes: Indices) -> Vector | None:
+    """Return each training row's weight, given its own and its class's."""
+    if by_class is None:
+        return weights
+    return by_class[codes] if weights is None else by_class[codes] * weights
 
 
 def vote_weights(ballots: Ballots, weighting: Any) -> Matrix | None:
