@@ -120,7 +120,7 @@ def curve_cases(ladder: Ladder, threads: int) -> Iterator[Case]:
 def with_budget(cases: Sequence[Case], seconds: float | None = None) -> list[Case]:
     """Give each timed case `seconds`, or else a share of time that shrinks as the cases grow in number."""
     share = min(MOST_SECONDS, max(FEWEST_SECONDS, TOTAL_SECONDS / max(1, len(cases))))
-    shares = {"quick": share, "default": 1.5 * share, "full": 4 * share}
+    shares = {"quick": min(share, MOST_SECONDS / 2), "default": 1.5 * share, "full": 4 * share}
     return [
         case
         if case.kind == "awkward"
