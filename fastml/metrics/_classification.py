@@ -4,10 +4,10 @@ import warnings
 
 import numpy as np
 
-from fastml._core.blocks import reduce_blocks
 from fastml._core.memory import require_memory
 from fastml._core.parameters import check_choice, check_flag
 from fastml._core.types import Array, Data, Vector
+from fastml.metrics._inputs import reduce_rows
 from fastml.metrics._labels import positions
 from fastml.metrics._tally import like_weights, read_chosen, read_pairs, tally
 
@@ -50,7 +50,7 @@ def accuracy_score(
         right, wrong = _right_and_wrong((pairs.truth != pairs.predicted).sum(axis=1) == 0, pairs.weights)
     elif pairs.truth.dtype.kind in "biu" and pairs.predicted.dtype.kind in "biu":
         # Every integer is a valid label, so there is nothing to check or to number.
-        right, wrong = reduce_blocks(_compare_block, np.add, pairs, 2, None)
+        right, wrong = reduce_rows(_compare_block, np.add, pairs, 2)
     else:
         cells = tally(pairs)
         right, wrong = _right_and_wrong(cells.truth == cells.predicted, cells.counts)

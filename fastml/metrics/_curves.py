@@ -9,8 +9,9 @@ from sklearn.exceptions import UndefinedMetricWarning
 from fastml._core.parameters import check_flag
 from fastml._core.targets import check_rows
 from fastml._core.types import Array, Data, Vector
-from fastml.metrics._inputs import as_doubles
+from fastml.metrics._inputs import as_floats
 from fastml.metrics._ranking import Steps, read_steps
+from fastml.metrics._sums import trapezoids
 
 
 def _keep(steps: Steps, inner: Array) -> Steps:
@@ -116,12 +117,11 @@ def auc(x: Data, y: Data) -> float:
     0.75
     """
     # NaN passes through: it is how `roc_curve` gives an undefined rate.
-    x = as_doubles(check_rows(x, None, "x"))
-    y = as_doubles(check_rows(y, len(x), "y"))
+    x = as_floats(check_rows(x, None, "x"))
+    y = as_floats(check_rows(y, len(x), "y"))
     if len(x) < 2:
         raise ValueError(f"At least 2 points are needed to compute area under curve, but x has {len(x)}.")
-    widths = np.diff(x)
-    if widths.min() < 0 < widths.max():
+    area, rises, falls = trapezoids(x, y)
+    if rises and falls:
         raise ValueError("x is neither increasing nor decreasing. Sort the points by x.")
-    area = float(np.einsum("i,i", widths, y[1:]) + np.einsum("i,i", widths, y[:-1])) / 2
-    return area if x[0] <= x[-1] else -area
+    return -area if falls else area

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from fastml._core.blocks import reduce_blocks
 from fastml._core.targets import encode_labels
 from fastml._core.types import Array, Indices
 from fastml.metrics._counting import label_range, number_items, number_objects
+from fastml.metrics._inputs import reduce_rows
 
 #: Reading, numbering and counting one label, in the units of `fastml._core.blocks`.
 LABEL_COST = 4
@@ -67,7 +67,7 @@ def _block_classes(argument: str, labels: Array, start: int, stop: int) -> list[
 
 def find_classes(labels: Array, argument: str) -> Array:
     """Return the distinct labels, sorted."""
-    return unite(reduce_blocks(partial(_block_classes, argument), list.__add__, (labels,), LABEL_COST, None))
+    return unite(reduce_rows(partial(_block_classes, argument), list.__add__, (labels,), LABEL_COST))
 
 
 def class_codes(labels: Array, classes: Array, start: int, stop: int) -> Indices:

@@ -5,12 +5,19 @@ from functools import partial
 
 import numpy as np
 
-from fastml._core.blocks import reduce_blocks
 from fastml._core.parameters import check_flag
 from fastml._core.table import FLOATS
-from fastml._core.targets import check_targets, check_weights
+from fastml._core.targets import check_targets
 from fastml._core.types import Array, Data, Matrix, Vector
-from fastml.metrics._inputs import as_doubles, block_weights, read_labels, read_numbers
+from fastml.metrics._inputs import (
+    as_doubles,
+    block_weights,
+    read_columns,
+    read_labels,
+    read_lazily,
+    read_weights,
+    reduce_rows,
+)
 from fastml.metrics._labels import LABEL_COST, class_codes, find_classes
 from fastml.metrics._sums import pick_probabilities
 from fastml.metrics._tally import read_chosen
@@ -30,6 +37,7 @@ def _block_loss(
         raise ValueError(f"y_proba contains values {wrong}. Pass probabilities, not scores.")
     epsilon = float(np.finfo(block.dtype if block.dtype in (*FLOATS, np.float16) else np.float64).eps)
     if truth.ndim == 2:
+        block = np.hstack([1 - block, block]) if block.shape[1] == 1 else block
         logs = np.log(as_doubles(block).clip(epsilon, 1 - epsilon))
         logs, worst = (truth[start:stop] * logs).sum(axis=1), abs(block.sum(axis=1) - 1).max()
     else:
@@ -67,16 +75,13 @@ def log_loss(
     0.1643
     """
     normalize = check_flag("normalize", normalize)
-    truth = read_labels(y_true, None, "y_true")
+    truth = read_lazily(read_labels, y_true, None, "y_true")
     n_rows = truth.shape[0]
-    probabilities = read_numbers(y_proba, n_rows, "y_proba")
-    probabilities = probabilities if probabilities.ndim == 2 else probabilities[:, None]
-    weights = check_weights(sample_weight, n_rows)
+    probabilities = read_columns(y_proba, n_rows, "y_proba")
+    weights = read_weights(sample_weight, truth, probabilities)
     n_columns = probabilities.shape[1]
     if truth.ndim == 2:
         classes = np.arange(truth.shape[1])
-        if n_columns == 1:
-            probabilities = np.hstack([1 - probabilities, probabilities])
     elif labels is None:
         classes = find_classes(truth, "y_true")
     else:
@@ -92,7 +97,7 @@ def log_loss(
         )
     cost = LABEL_COST + LOGARITHM_COST + 2 * n_columns
     rows = (truth, probabilities, weights)
-    weight, loss, unnormalised = reduce_blocks(partial(_block_loss, classes), np.add, rows, cost, None)
+    weight, loss, unnormalised = reduce_rows(partial(_block_loss, classes), np.add, rows, cost)
     if unnormalised:
         warnings.warn("The y_prob values do not sum to one. Make sure to pass probabilities.", stacklevel=2)
     return float(loss / weight if normalize else loss)

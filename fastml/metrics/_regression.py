@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from fastml._core.blocks import reduce_blocks
 from fastml._core.parameters import check_choice, check_flag
 from fastml._core.targets import check_targets, check_weights
-from fastml._core.types import Array, Data, Matrix, Vector
-from fastml.metrics._inputs import as_doubles, block_weights, read_numbers
+from fastml._core.types import Data, Matrix, Vector
+from fastml.metrics._inputs import as_floats, block_weights, read_columns, read_weights, reduce_rows
 from fastml.metrics._sums import add_differences
+
+# If centring took away more than this many times what is left, the spread is measured again.
+MOST_CANCELLED = 64
 
 
 class Errors(NamedTuple):
@@ -34,17 +36,18 @@ class Spread(NamedTuple):
     squared: Vector
 
 
-def _differences(first: Matrix, second: Array, weights: Vector | None) -> Matrix:
+def _differences(first: Matrix, second: Matrix, weights: Vector | None) -> Matrix:
     sums = np.zeros((3, first.shape[1]))
-    add_differences(
-        first, second if second.ndim == 2 else np.broadcast_to(second, first.shape), weights, sums
-    )
+    add_differences(first, second, weights, sums)
     return sums
 
 
 def _block_errors(truth: Matrix, predicted: Matrix, weights: Vector | None, start: int, stop: int) -> Errors:
     weights, weight = block_weights(weights, start, stop)
-    sums = _differences(as_doubles(truth[start:stop]), as_doubles(predicted[start:stop]), weights)
+    sums = _differences(as_floats(truth[start:stop]), as_floats(predicted[start:stop]), weights)
+    if not np.isfinite(sums[1]).all():
+        check_targets(truth, None, "y_true", several=True)
+        check_targets(predicted, None, "y_pred", several=True)
     return Errors(weight, sums[1], sums[2])
 
 
@@ -53,14 +56,19 @@ def _merge_errors(a: Errors, b: Errors) -> Errors:
 
 
 def _block_spread(truth: Matrix, weights: Vector | None, start: int, stop: int) -> Spread:
-    block = as_doubles(truth[start:stop])
+    block = as_floats(truth[start:stop])
     weights, weight = block_weights(weights, start, stop)
+
+    def about(origin: Vector) -> Spread:
+        plain, _, squared = _differences(block, origin[None], weights)
+        offset = plain / (weight or 1)
+        return Spread(weight, origin, offset, squared - plain * offset)
+
     # Measured from a value that counts, a constant column has a spread of exactly zero.
-    origin = block[0 if weights is None else weights.argmax()]
-    origin = origin + _differences(block, origin, weights)[0] / (weight or 1)
-    plain, _, squared = _differences(block, origin, weights)
-    offset = plain / (weight or 1)
-    return Spread(weight, origin, offset, squared - plain * offset)
+    spread = about(block[0 if weights is None else weights.argmax()].astype(np.float64))
+    if (spread.offset**2 * weight > MOST_CANCELLED * spread.squared).any():
+        return about(spread.origin + spread.offset)
+    return spread
 
 
 def _merge_spreads(a: Spread, b: Spread) -> Spread:
@@ -71,25 +79,29 @@ def _merge_spreads(a: Spread, b: Spread) -> Spread:
     return Spread(a.weight + b.weight, a.origin, a.offset + gap * share, squared)
 
 
-def _read(y_true: Data, y_pred: Data, sample_weight: Data) -> tuple[Matrix, Matrix, Vector | None]:
-    truth = read_numbers(y_true, None, "y_true")
-    predicted = read_numbers(y_pred, len(truth), "y_pred")
-    truth, predicted = (values if values.ndim == 2 else values[:, None] for values in (truth, predicted))
+def _block_fit(
+    truth: Matrix, predicted: Matrix, weights: Vector | None, start: int, stop: int
+) -> tuple[Errors, Spread]:
+    return _block_errors(truth, predicted, weights, start, stop), _block_spread(truth, weights, start, stop)
+
+
+def _merge_fits(a: tuple[Errors, Spread], b: tuple[Errors, Spread]) -> tuple[Errors, Spread]:
+    return _merge_errors(a[0], b[0]), _merge_spreads(a[1], b[1])
+
+
+def _read(y_true: Data, y_pred: Data, sample_weight: Data) -> tuple[Any, Any, Any]:
+    truth = read_columns(y_true, None, "y_true")
+    predicted = read_columns(y_pred, len(truth), "y_pred")
     if truth.shape[1] != predicted.shape[1]:
         raise ValueError(
             f"y_true and y_pred have different number of output ({truth.shape[1]}!={predicted.shape[1]})."
         )
-    return truth, predicted, check_weights(sample_weight, len(truth))
+    return truth, predicted, read_weights(sample_weight, truth, predicted)
 
 
-def _errors(truth: Matrix, predicted: Matrix, weights: Vector | None) -> Errors:
-    errors = reduce_blocks(
-        _block_errors, _merge_errors, (truth, predicted, weights), 2 * truth.shape[1], None
-    )
-    if not np.isfinite(errors.absolute).all():
-        check_targets(truth, None, "y_true", several=True)
-        check_targets(predicted, None, "y_pred", several=True)
-    return errors
+def _errors(y_true: Data, y_pred: Data, sample_weight: Data) -> Errors:
+    rows = _read(y_true, y_pred, sample_weight)
+    return reduce_rows(_block_errors, _merge_errors, rows, 2 * rows[0].shape[1])
 
 
 def _combine(scores: Vector, multioutput: Data) -> Any:
@@ -121,7 +133,7 @@ def mean_squared_error(
     >>> mean_squared_error([1, 2, 3, 4], [1, 2, 3, 8])
     4.0
     """
-    errors = _errors(*_read(y_true, y_pred, sample_weight))
+    errors = _errors(y_true, y_pred, sample_weight)
     return _combine(errors.squared / errors.weight, multioutput)
 
 
@@ -136,7 +148,7 @@ def root_mean_squared_error(
     >>> root_mean_squared_error([1, 2, 3, 4], [1, 2, 3, 8])
     2.0
     """
-    errors = _errors(*_read(y_true, y_pred, sample_weight))
+    errors = _errors(y_true, y_pred, sample_weight)
     return _combine(np.sqrt(errors.squared / errors.weight), multioutput)
 
 
@@ -151,7 +163,7 @@ def mean_absolute_error(
     >>> mean_absolute_error([1, 2, 3, 4], [1, 2, 3, 8])
     1.0
     """
-    errors = _errors(*_read(y_true, y_pred, sample_weight))
+    errors = _errors(y_true, y_pred, sample_weight)
     return _combine(errors.absolute / errors.weight, multioutput)
 
 
@@ -181,13 +193,14 @@ def r2_score(
     0.0
     """
     force_finite = check_flag("force_finite", force_finite)
-    truth, predicted, weights = _read(y_true, y_pred, sample_weight)
-    unexplained = _errors(truth, predicted, weights).squared
-    if len(truth) < 2:
+    rows = _read(y_true, y_pred, sample_weight)
+    unexplained, spread = (
+        part.squared for part in reduce_rows(_block_fit, _merge_fits, rows, 3 * rows[0].shape[1])
+    )
+    if len(rows[0]) < 2:
         message = "R^2 score is not well-defined with less than two samples."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
         return float("nan")
-    spread = reduce_blocks(_block_spread, _merge_spreads, (truth, weights), 4 * truth.shape[1], None).squared
     with np.errstate(divide="ignore", invalid="ignore"):
         scores = 1 - unexplained / spread
     if force_finite:

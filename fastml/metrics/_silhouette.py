@@ -1,33 +1,16 @@
-"""How well each row sits in its cluster, from all pairwise distances but a few rows of them at a time."""
+"""How well each row sits in its cluster."""
 
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from fastml._core.blocks import for_blocks
 from fastml._core.parameters import check_choice, check_integer
 from fastml._core.table import check_table
 from fastml._core.targets import check_rows, encode_labels
-from fastml._core.types import Array, Data, Indices, Matrix, Vector
+from fastml._core.types import Array, Data, Matrix, Vector
 from fastml._primitives.metric import NAMED, check_metric
-from fastml._primitives.tile import TILE_ROWS
-from fastml.metrics._pairwise import DistanceBlocks
-
-# Rows whose distances are held at once: enough to reuse each packed panel while it is in cache.
-STRIP_ROWS = 8 * TILE_ROWS
-
-
-def _widths(sums: Matrix, codes: Indices, sizes: Indices) -> Vector:
-    """Return the silhouettes of rows from their summed distances to each cluster, which it overwrites."""
-    own = np.arange(len(codes)), codes
-    inside = sums[own] / np.maximum(sizes[codes] - 1, 1)
-    sums[own] = np.inf
-    outside = (sums / sizes).min(axis=1)
-    larger = np.maximum(inside, outside)
-    return np.divide(
-        outside - inside, larger, out=np.zeros(len(codes)), where=(larger > 0) & (sizes[codes] > 1)
-    )
+from fastml.metrics._cluster_distances import means_from_rows, means_from_table
 
 
 def _read(X: Data, labels: Data, metric: str) -> tuple[Matrix, Array]:
@@ -49,29 +32,17 @@ def _silhouettes(X: Matrix, labels: Array, metric: str, n_jobs: int | None = Non
         raise ValueError(
             f"Number of labels is {len(classes)}. Valid values are 2 to n_samples - 1 (inclusive)"
         )
-    # With the rows in order of cluster, each cluster's distances lie side by side.
     order, sizes = codes.argsort(kind="stable"), np.bincount(codes)
-    firsts = np.cumsum(sizes) - sizes
     measure = check_metric(metric if metric in (*NAMED, "minkowski") else "euclidean", 2, options)
-    blocks = None if metric == "precomputed" else DistanceBlocks(X[order], measure, len(X), n_jobs)
-    widths = np.empty(len(X))
-
-    def work(_X: Matrix, start: int, stop: int) -> None:
-        room = np.empty((min(STRIP_ROWS, stop - start), len(X)))
-        for first in range(start, stop, STRIP_ROWS):
-            rows = order[first : min(first + STRIP_ROWS, stop)]
-            distances = room[: len(rows)]
-            if blocks is None:
-                distances[:] = X[rows].take(order, axis=1)
-            else:
-                blocks.fill(blocks.Y, first, first + len(rows), distances)
-            np.fill_diagonal(distances[:, first:], 0)
-            if metric == "sqeuclidean":
-                np.square(distances, out=distances)
-            widths[rows] = _widths(np.add.reduceat(distances, firsts, axis=1), codes[rows], sizes)
-
-    cost = 4 * len(X) if blocks is None else blocks.row_cost
-    for_blocks(work, (X,), cost, n_jobs, STRIP_ROWS if blocks is None or blocks.tiled else 1)
+    if metric == "precomputed":
+        inside, outside = means_from_table(X, order, codes[order], sizes, n_jobs)
+    else:
+        inside, outside = means_from_rows(
+            X[order], codes[order], sizes, measure, metric == "sqeuclidean", n_jobs
+        )
+    larger, widths = np.maximum(inside, outside), np.empty(len(X))
+    defined = (larger > 0) & (sizes[codes[order]] > 1)
+    widths[order] = np.divide(outside - inside, larger, out=np.zeros(len(X)), where=defined)
     return widths
 
 

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from fastml._core.blocks import reduce_blocks
+from fastml._core.chunked import is_dask
 from fastml._core.table import to_array
-from fastml._core.targets import check_weights
 from fastml._core.types import Array, Data, Indices, Vector
 from fastml.metrics._counting import count_pairs
-from fastml.metrics._inputs import read_labels
+from fastml.metrics._inputs import read_labels, read_lazily, read_weights, reduce_rows
 from fastml.metrics._labels import LABEL_COST, number_labels, unite
 
 
@@ -40,16 +39,18 @@ class Tally(NamedTuple):
 
 def read_pairs(y_true: Data, y_pred: Data, sample_weight: Data) -> Pairs:
     """Check the arguments that all metrics on labels share."""
-    truth = read_labels(y_true, None, "y_true")
-    predicted = read_labels(y_pred, truth.shape[0], "y_pred")
+    truth = read_lazily(read_labels, y_true, None, "y_true")
+    predicted = read_lazily(read_labels, y_pred, truth.shape[0], "y_pred")
     if truth.shape != predicted.shape:
         raise ValueError(
             "Classification metrics can't handle a mix of targets: "
             f"y_true has shape {truth.shape} and y_pred has shape {predicted.shape}."
         )
+    if truth.ndim == 2 and any(map(is_dask, (y_true, y_pred))):
+        raise TypeError("Indicator matrices must be in memory. Pass their compute().")
     if issparse(truth) or issparse(predicted):
         truth, predicted = csr_array(truth), csr_array(predicted)
-    return Pairs(truth, predicted, check_weights(sample_weight, truth.shape[0]))
+    return Pairs(truth, predicted, read_weights(sample_weight, truth, predicted))
 
 
 def read_chosen(labels: Data) -> Array:
@@ -78,7 +79,7 @@ def _tally_block(truth: Array, predicted: Array, weights: Vector | None, start: 
 
 def tally(pairs: Pairs) -> Tally:
     """Count the pairs of labels. A label that only rows of weight zero have is no class."""
-    blocks = reduce_blocks(_tally_block, list.__add__, pairs, 2 * LABEL_COST, None)
+    blocks = reduce_rows(_tally_block, list.__add__, pairs, 2 * LABEL_COST)
     sides = [block[:2] for block in blocks] + [block[2:4] for block in blocks]
     classes = unite([names[np.bincount(codes, minlength=len(names)) > 0] for names, codes in sides])
     renumbered = [classes.searchsorted(names.astype(classes.dtype))[codes] for names, codes in sides]
@@ -92,5 +93,6 @@ def tally(pairs: Pairs) -> Tally:
 
 def like_weights(counts: Array, sample_weight: Data) -> Array:
     """Return sums of weights as integers if the weights were integers, or absent."""
-    whole = sample_weight is None or np.asarray(sample_weight).dtype.kind in "biu"
+    given = sample_weight if is_dask(sample_weight) else np.asarray(sample_weight)
+    whole = sample_weight is None or given.dtype.kind in "biu"
     return counts.astype(np.int64) if whole else counts

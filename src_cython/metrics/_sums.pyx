@@ -3,30 +3,91 @@
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
-# Few enough rows that every column finds them in cache. Summing in two levels also rounds less.
-cdef Py_ssize_t STRIP_ROWS = 256
+ctypedef fused First:
+    float
+    double
+
+ctypedef fused Second:
+    float
+    double
+
+cdef enum:
+    # Few enough rows that every column finds them in cache. Summing in two levels also rounds less.
+    STRIP_ROWS = 256
+    # Separate running sums, which the compiler may keep side by side in vector registers.
+    LANES = 4
+
+
+cdef inline void subtract(
+    const First* first, Py_ssize_t step, const Second* second, Py_ssize_t second_step,
+    double* out, Py_ssize_t count,
+) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(count):
+        out[row] = <double> first[row * step] - second[row * second_step]
+
+
+cdef inline void add_strip(
+    const double* differences, const double* terms, double* sums, Py_ssize_t step
+) noexcept nogil:
+    cdef double[LANES] plain = [0, 0, 0, 0], absolute = [0, 0, 0, 0], squared = [0, 0, 0, 0]
+    cdef Py_ssize_t group, lane
+    for group in range(STRIP_ROWS // LANES):
+        for lane in range(LANES):
+            plain[lane] += terms[group * LANES + lane]
+            absolute[lane] += fabs(terms[group * LANES + lane])
+            squared[lane] += terms[group * LANES + lane] * differences[group * LANES + lane]
+    for lane in range(LANES):
+        sums[0] += plain[lane]
+        sums[step] += absolute[lane]
+        sums[2 * step] += squared[lane]
 
 
 def add_differences(
-    const double[:, :] first, const double[:, :] second, const double[::1] weights, double[:, ::1] sums
+    const First[:, :] first, const Second[:, :] second, const double[::1] weights, double[:, ::1] sums
 ):
-    """With d = first - second, add each column's weighted sums of d, |d| and d² to the rows of `sums`."""
-    cdef Py_ssize_t n_rows = first.shape[0], strip, column, row
-    cdef double difference, term, plain, absolute, squared
+    """With d = first - second, add each column's weighted sums of d, |d| and d² to the rows of `sums`.
+
+    If `second` has one row, it serves for all.
+    """
+    cdef double[STRIP_ROWS] differences, terms
+    cdef Py_ssize_t strip, start, count, column, row
+    cdef Py_ssize_t step = first.strides[0] // <Py_ssize_t> sizeof(First)
+    cdef Py_ssize_t second_step = second.strides[0] // <Py_ssize_t> sizeof(Second) * (second.shape[0] > 1)
+    cdef const First* own
+    cdef const Second* other
     cdef bint weighted = weights is not None
+    cdef const double* counted = &terms[0] if weighted else &differences[0]
     with nogil:
-        for strip in range((n_rows + STRIP_ROWS - 1) // STRIP_ROWS):
+        for strip in range((first.shape[0] + STRIP_ROWS - 1) // STRIP_ROWS):
+            start = strip * STRIP_ROWS
+            count = min(<Py_ssize_t> STRIP_ROWS, first.shape[0] - start)
+            for row in range(count, STRIP_ROWS):
+                differences[row] = terms[row] = 0
             for column in range(first.shape[1]):
-                plain = absolute = squared = 0
-                for row in range(strip * STRIP_ROWS, min((strip + 1) * STRIP_ROWS, n_rows)):
-                    difference = first[row, column] - second[row, column]
-                    term = weights[row] * difference if weighted else difference
-                    plain += term
-                    absolute += fabs(term)
-                    squared += term * difference
-                sums[0, column] += plain
-                sums[1, column] += absolute
-                sums[2, column] += squared
+                own, other = &first[start, column], &second[0, column] + start * second_step
+                # Given as constants, the usual steps let the compiler use vector loads.
+                if step == 1 and second_step == 1:
+                    subtract(own, 1, other, 1, differences, count)
+                elif step == 1 and second_step == 0:
+                    subtract(own, 1, other, 0, differences, count)
+                else:
+                    subtract(own, step, other, second_step, differences, count)
+                for row in range(count if weighted else 0):
+                    terms[row] = weights[start + row] * differences[row]
+                add_strip(differences, counted, &sums[0, column], sums.shape[1])
+
+
+def trapezoids(const First[:] x, const Second[:] y):
+    """Return the signed area under straight lines through the points, and whether x ever rises and falls."""
+    cdef Py_ssize_t row
+    cdef double width, area = 0, widest = 0, narrowest = 0
+    with nogil:
+        for row in range(1, x.shape[0]):
+            width = <double> x[row] - x[row - 1]
+            area += width * (<double> y[row] + y[row - 1])
+            widest, narrowest = max(widest, width), min(narrowest, width)
+    return area / 2, widest > 0, narrowest < 0
 
 
 def pick_probabilities(const double[:, :] probabilities, const int64_t[::1] codes, double[::1] picked):

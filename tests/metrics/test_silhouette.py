@@ -54,3 +54,11 @@ def test_identical_rows_score_zero_and_bad_input_is_named():
     ]:
         with pytest.raises(ValueError, match=message):
             silhouette_score(X, labels, **options)
+
+
+@pytest.mark.parametrize("sizes", [[1300, 5], [512, 512, 1], [30] * 20 + [700]])
+def test_clusters_may_end_anywhere_in_a_band(sizes):
+    rng = np.random.default_rng(2)
+    labels = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    X = rng.normal(size=(len(labels), 3))
+    np.testing.assert_allclose(silhouette_samples(X, labels), direct(cdist(X, X), labels), atol=1e-12)
