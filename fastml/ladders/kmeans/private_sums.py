@@ -1,0 +1,45 @@
+"""Each thread fills sums of its own, which are added at the end of the step."""
+
+import numpy as np
+from numba import njit
+
+from fastml._core.types import Matrix, Vector
+from fastml.ladders.threads import map_blocks
+
+PARENT = "shared_sums"
+
+
+@njit(cache=True, fastmath={"reassoc", "contract"})
+def nearest(x: Vector, centres: Matrix) -> int:
+    label, best = 0, np.inf
+    for centre in range(len(centres)):
+        squared = np.float32(0)
+        for j in range(len(x)):
+            squared += (x[j] - centres[centre, j]) ** 2
+        if squared < best:
+            label, best = centre, squared
+    return label
+
+
+@njit(cache=True, nogil=True)
+def add_rows(X: Matrix, centres: Matrix, sums: Matrix) -> None:
+    """Add each row to its nearest centre's sums; the last column counts them."""
+    for i in range(len(X)):
+        label = nearest(X[i], centres)
+        for j in range(X.shape[1]):
+            sums[label, j] += X[i, j]
+        sums[label, -1] += 1
+
+
+def run(X: Matrix, start: Matrix, steps: int) -> Matrix:
+    centres = start.copy()
+
+    def work(block: slice) -> Matrix:
+        sums = np.zeros((len(centres), X.shape[1] + 1))
+        add_rows(X[block], centres, sums)
+        return sums
+
+    for _ in range(steps):
+        sums = np.sum(map_blocks(work, len(X)), axis=0)
+        np.divide(sums[:, :-1], sums[:, -1:], out=centres, where=sums[:, -1:] > 0)
+    return centres

@@ -1,0 +1,10 @@
+"""fastml's k-means: a register tile, bounds for groups of centres, and sums of what changed."""
+
+from fastml._core.types import Matrix
+from fastml.cluster import KMeans
+
+PARENT = "skip_by_bounds"
+
+
+def run(X: Matrix, start: Matrix, steps: int) -> Matrix:
+    return KMeans(len(start), init=start, max_iter=steps, tol=0).fit(X).cluster_centers_
