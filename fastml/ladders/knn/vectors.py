@@ -23,7 +23,7 @@ def offer(best: Matrix, nearest: Indices, q: int, distances: Any, first_row: int
     closer = bits(distances < best[q, -1])
     while closer:
         lane = lowest_bit(closer)
-        closer &= closer - 1
+        closer ^= 1 << lane
         if distances[lane] < best[q, -1]:
             insert(best, nearest, q, distances[lane], first_row + lane)
 
