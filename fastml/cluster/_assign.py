@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from fastml._core.blocks import for_blocks, reduce_blocks
-from fastml._core.sparse import SparseRows, row_cost
-from fastml._core.table import read_only
+from fastml._core.chunked import Chunked
+from fastml._core.sparse import SparseRows, row_cost, to_sparse_rows
+from fastml._core.table import Table, read_only
 from fastml._core.threads import thread_count
 from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.panels import Frame, choose_frame, place_rows, rounding_bound, write_panels
@@ -55,6 +56,12 @@ def transposed(rows: Matrix) -> Matrix:
     return by_column
 
 
+def scale_of(centres: Matrix) -> float:
+    """Return a power of two that keeps squares of the centres' size in range."""
+    exponent = math.frexp(np.abs(centres).max())[1]
+    return 1.0 if abs(exponent) < 200 else 2.0 ** -max(-1000, exponent)
+
+
 def merge_totals(total: Totals, more: Totals) -> Totals:
     """Add `more` to `total`, in place."""
     for sums, extra in zip(total, more, strict=True):
@@ -69,15 +76,13 @@ class Assigner:
     """
 
     def __init__(self, X: Any, values: Matrix, frame: Frame | None, n_jobs: int | None) -> None:
-        self.X, self.frame, self.n_jobs = X, frame, n_jobs
         self.sparse = isinstance(X, SparseRows)
+        self.X, self.frame, self.n_jobs = X, frame, n_jobs
         if self.sparse:
             self.centres = Centres(values, 1.0, np.empty((len(values), 2)))
             for_blocks(sum_squares, (values, self.centres.squares), 3 * X.shape[1], n_jobs)
         elif frame is None:
-            exponent = math.frexp(np.abs(values).max())[1]
-            scale = 1.0 if abs(exponent) < 200 else 2.0 ** -max(-1000, exponent)
-            self.centres = Centres(values, scale, NO_SQUARES)
+            self.centres = Centres(values, scale_of(values), NO_SQUARES)
         else:
             self.centres = Centres(values, frame.scale, NO_SQUARES)
 
@@ -151,6 +156,13 @@ class Assigner:
         shortest = math.ceil(min(X.shape[0] / (3 * thread_count(self.n_jobs)), LONGEST_BLOCK / cost))
         return reduce_blocks(assign_block, min, (X,), cost, self.n_jobs, shortest)
 
+    def nearest(self, table: Table | None = None) -> Indices:
+        """Return every row's nearest centre. Give X's `table` unless X is known to be finite."""
+        marks = new_marks(self.X.shape[0], len(self.centres.values))
+        if not self.assign(marks) and table is not None:
+            table.require_finite(self.n_jobs)
+        return marks.labels
+
     def _block_moves(
         self, X: Any, weights: Vector, labels: Indices, counted: Indices, start: int, stop: int
     ) -> Totals:
@@ -187,6 +199,12 @@ class Assigner:
         for_blocks(measure, (self.X,), 2 * row_cost(self.X), self.n_jobs)
         return gaps
 
+    def far_rows(self, weights: Vector | None, labels: Indices, count: int) -> tuple[Vector, Matrix]:
+        """Return the gaps and the values of up to `count` rows that lie furthest from their own centres."""
+        gaps = self.own_gaps(labels)
+        rows = farthest(gaps if weights is None else np.where(weights > 0, gaps, 0), count)
+        return gaps[rows], take_rows(self.X, rows)
+
     def sparse_distances(self) -> Matrix:
         """Return the distance from every sparse row to every centre."""
         by_column = transposed(self.centres.values)
@@ -199,7 +217,26 @@ class Assigner:
         return distances
 
 
-def take_rows(X: Any, rows: Any) -> Matrix:
+def farthest(gaps: Vector, count: int) -> Indices:
+    """Return the positions of up to `count` of the largest gaps above zero.
+
+    Of equal gaps only the first is taken, so that a weight of two is the same as two rows.
+    """
+    left, found = gaps.copy(), []
+    while len(found) < count and len(left) and left[row := left.argmax()] > 0:
+        found.append(row)
+        left[left == left[row]] = 0
+    return np.array(found, np.intp)
+
+
+def pick_rows(X: Any, rows: Indices) -> Any:
+    """Return a few rows in memory, as kernels read them."""
+    if isinstance(X, SparseRows):
+        return to_sparse_rows(X.to_scipy()[rows], "X")
+    return read_only(np.ascontiguousarray(X.take(rows) if isinstance(X, Chunked) else X[rows]))
+
+
+def take_rows(X: Any, rows: Indices) -> Matrix:
     """Return a few rows as a new C-ordered float64 matrix."""
-    taken = X.to_scipy()[rows].toarray() if isinstance(X, SparseRows) else X[rows]
-    return np.array(taken, np.float64, order="C")
+    picked = pick_rows(X, rows)
+    return np.array(picked.to_scipy().toarray() if isinstance(X, SparseRows) else picked, np.float64)

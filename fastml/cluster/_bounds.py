@@ -11,7 +11,7 @@ import numpy as np
 from fastml._core.compile import helper, kernel
 from fastml._core.cpu import REGISTER_BYTES
 from fastml._core.types import Array, Indices, Matrix, Vector
-from fastml._primitives.access import entry, load, prefetch
+from fastml._primitives.access import entry, load, prefetch, store
 from fastml._primitives.distance import EIGHT_LANES
 from fastml._primitives.lanes import (
     bits,
@@ -23,7 +23,6 @@ from fastml._primitives.lanes import (
 )
 from fastml._primitives.tile import TILE_REGISTERS, aligned_zeros
 from fastml.cluster._exact import ROWS_AHEAD, Marks, mark
-from fastml.metrics import pairwise_distances
 
 GROUPS = 8
 # At most 16 centres to a panel, even where the registers hold more: a wider one would skip less.
@@ -59,7 +58,10 @@ def _tour(centres: Matrix) -> Indices:
     """Return an order in which each centre is followed by the nearest one left, so rivals share a group."""
     order = np.arange(len(centres))
     if len(centres) <= MOST_TOURED:
-        distances = pairwise_distances(centres).clip(max=np.finfo(np.float64).max)
+        near = centres / (np.abs(centres).max() or 1)
+        near -= near.mean(axis=0)
+        # In the order of their distances, near enough: a poor grouping only costs time.
+        distances = np.square(near).sum(axis=1) - 2 * near @ near.T
         for place in range(1, len(centres)):
             distances[:, order[place - 1]] = np.inf
             order[place] = distances[order[place - 1]].argmin()
@@ -102,7 +104,7 @@ def find_threatened(rows: Indices, bounds: Bounds, marks: Marks, threats: Array)
         unsafe = np.uint8(~bits(lower > upper))
         threats[at] = unsafe | entry(bounds.group_bits, label) * np.uint8(unsafe != 0)
     count, like = 0, zeros(np.uint8, 1)
-    threats[len(rows) :] = 0
+    store(threats, len(rows), like)
     for first in range(0, len(rows), width(like)):
         word = bits(load(threats, first, like) != 0)
         while word:

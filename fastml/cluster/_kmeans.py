@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,19 +10,22 @@ from scipy.sparse import issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from fastml._core.beside import weights_beside
+from fastml._core.chunked import Chunked
 from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
 from fastml._core.parameters import check_choice, check_flag, check_integer, check_number, check_seed
 from fastml._core.progress import Progress
+from fastml._core.row_wise import row_wise
 from fastml._core.sparse import SparseRows
 from fastml._core.table import Table, check_table
-from fastml._core.targets import check_weights
 from fastml._core.threads import check_n_jobs
 from fastml._core.types import Data, Indices, Matrix, Vector
-from fastml._primitives.panels import Frame, choose_frame
+from fastml._primitives.panels import SAMPLE_ROWS, Frame, choose_frame
 from fastml._primitives.random import new_stream
-from fastml.cluster._assign import Assigner, new_marks
-from fastml.cluster._exact import INERTIA, WEIGHT
+from fastml.cluster._assign import Assigner, scale_of
+from fastml.cluster._chunks import ChunkedRows, lazy_labels
+from fastml.cluster._exact import INERTIA, WEIGHT, Totals
 from fastml.cluster._lloyd import lloyd
 from fastml.cluster._seeding import plus_plus, random_rows
 from fastml.metrics import pairwise_distances
@@ -63,6 +67,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
     labels_ : ndarray of shape (n_samples,)
+        A lazy array after a fit on a Dask collection.
     inertia_ : float
     inertia_curve_ : ndarray of shape (n_iter_,)
         The inertia before each step moved the centres.
@@ -81,7 +86,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     (10, 64)
     """
 
-    _accepts_sparse = True
+    _accepts_sparse = _accepts_chunks = True
     cluster_centers_: Matrix
     cluster_weights_: Vector
     labels_: Indices
@@ -131,9 +136,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         require_memory(
             needed, f"Fitting {n_clusters:,} centres of {X.shape[1]:,} columns", "Use fewer of either."
         )
-        weights = check_weights(sample_weight, X.shape[0])
+        weights = weights_beside(X, sample_weight)
         table.require_finite(self.n_jobs)
-        frame = None if isinstance(X, SparseRows) else choose_frame(X)
+        frame = _frame(X)
         with Progress(self.verbose, "KMeans", None, "step") as progress:
             runs = (
                 lloyd(X, weights, start, frame, max_iter, tol, self.n_jobs, progress)
@@ -149,7 +154,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             table,
             cluster_centers_=best.centres,
             cluster_weights_=best.weights,
-            labels_=best.labels,
+            labels_=lazy_labels(table, best.centres) if best.labels is None else best.labels,
             inertia_=best.inertia,
             inertia_curve_=best.curve,
             n_iter_=len(best.curve),
@@ -173,6 +178,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             return (random_rows(X, weights, n_clusters, rng) for _ in range(count))
         shape = n_clusters, X.shape[1]
         if callable(init):
+            if isinstance(X, Chunked):
+                raise TypeError(
+                    "A callable init needs all the rows at once. Pass its centres as init instead."
+                )
             rows, state = X.to_scipy() if frame is None else X, np.random.RandomState(seed % 2**32)
             return (_check_centres(init(rows, n_clusters, random_state=state), shape) for _ in range(count))
         if count != 1:
@@ -188,14 +197,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
         table = self._check_input(X)
-        weights = check_weights(sample_weight, table.values.shape[0])
-        assigner, labels = self._assign(table, self.cluster_centers_)
-        offsets, tallies = assigner.totals(weights, labels)
-        values, scale, _ = assigner.centres
+        weights = weights_beside(table.values, sample_weight)
+        values = self._centres()
+        (offsets, tallies), scale = self._totals(table, weights, values)
         seen = self.cluster_weights_ + tallies[:, WEIGHT]
         moved = values + offsets / np.where(seen > 0, seen, 1)[:, None] / scale
         centres = moved.astype(self.cluster_centers_.dtype)
-        labels, inertia = self._labels_and_inertia(table, centres, weights)
+        labels, inertia = self._labels_and_inertia(table, weights, centres.astype(np.float64))
         self._update_fitted(
             cluster_centers_=centres,
             cluster_weights_=seen,
@@ -206,45 +214,55 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         )
         return self
 
-    def _assigner(self, table: Table, centres: Data) -> Assigner:
-        values = np.array(centres, np.float64, order="C")
-        if values.ndim != 2 or not len(values) or values.shape[1] != table.values.shape[1]:
+    def _centres(self) -> Matrix:
+        # Read afresh on each call, since users reorder or replace them.
+        values = np.array(self.cluster_centers_, np.float64, order="C")
+        if values.ndim != 2 or not len(values) or values.shape[1] != self.n_features_in_:
             raise ValueError(f"cluster_centers_ has shape {values.shape}, which does not suit X.")
-        return Assigner(table.values, values, None, self.n_jobs)
+        return values
 
-    def _assign(self, table: Table, centres: Matrix) -> tuple[Assigner, Indices]:
-        assigner = self._assigner(table, centres)
-        marks = new_marks(table.values.shape[0], len(centres))
-        if not assigner.assign(marks):
-            table.require_finite(self.n_jobs)
-        return assigner, marks.labels
+    def _totals(self, table: Table, weights: Any, centres: Matrix) -> tuple[Totals, float]:
+        if isinstance(table.values, Chunked):
+            return ChunkedRows(table.values, weights, centres, None, self.n_jobs).recount(), scale_of(centres)
+        assigner = Assigner(table.values, centres, None, self.n_jobs)
+        return assigner.totals(weights, assigner.nearest(table)), assigner.centres.scale
 
-    def _labels_and_inertia(
-        self, table: Table, centres: Matrix, weights: Vector | None
-    ) -> tuple[Indices, float]:
-        assigner, labels = self._assign(table, centres)
+    def _labels_and_inertia(self, table: Table, weights: Any, centres: Matrix) -> tuple[Any, float]:
+        if isinstance(table.values, Chunked):
+            totals, scale = self._totals(table, weights, centres)
+            return lazy_labels(table, centres), float(totals.tallies[:, INERTIA].sum()) / scale / scale
+        assigner = Assigner(table.values, centres, None, self.n_jobs)
+        labels = assigner.nearest(table)
         gaps, scale = assigner.own_gaps(labels), assigner.centres.scale
         return labels, float((gaps if weights is None else gaps * weights).sum()) / scale / scale
 
+    @row_wise
     def predict(self, X: Data) -> Indices:
         """Return the index of each row's nearest centre, the lowest among equals."""
-        return self._assign(self._check_input(X), self.cluster_centers_)[1]
+        table = self._check_input(X)
+        if isinstance(table.values, Chunked):
+            return lazy_labels(table, self._centres())
+        return Assigner(table.values, self._centres(), None, self.n_jobs).nearest(table)
 
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
         """Return minus the inertia of X."""
         table = self._check_input(X)
-        weights = check_weights(sample_weight, table.values.shape[0])
-        return -self._labels_and_inertia(table, self.cluster_centers_, weights)[1]
+        return -self._labels_and_inertia(table, weights_beside(table.values, sample_weight), self._centres())[
+            1
+        ]
 
+    @row_wise
     def transform(self, X: Data) -> Matrix:
         """Return the float64 distance from each row to each centre."""
-        table = self._check_input(X)
+        table, centres = self._check_input(X), self._centres()
         table.require_finite(self.n_jobs)
-        if not isinstance(table.values, SparseRows):
-            return pairwise_distances(table.values, self.cluster_centers_, n_jobs=self.n_jobs)
-        needed = 8 * table.values.shape[0] * len(self.cluster_centers_)
-        require_memory(needed, "The distances to the centres", "Transform fewer rows at a time.")
-        return self._assigner(table, self.cluster_centers_).sparse_distances()
+        X, measure = table.values, partial(pairwise_distances, Y=centres, n_jobs=self.n_jobs)
+        if not isinstance(X, SparseRows):
+            return X.map_rows(measure, (len(centres),), np.float64) if isinstance(X, Chunked) else measure(X)
+        require_memory(
+            8 * X.shape[0] * len(centres), "The table of distances", "Transform fewer rows at a time."
+        )
+        return Assigner(X, centres, None, self.n_jobs).sparse_distances()
 
     def fit_transform(self, X: Data, y: Data = None, sample_weight: Data = None) -> Matrix:
         """Fit, and return the distance from each row to each centre."""
@@ -257,6 +275,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def _check_state(self) -> None:
         shape = len(self.cluster_weights_), self.n_features_in_
         self._require_state(np.shape(self.cluster_centers_) == shape, "its centres have the wrong shape")
+
+
+def _frame(X: Any) -> Frame | None:
+    if isinstance(X, SparseRows):
+        return None
+    return choose_frame(
+        X.take(np.arange(0, len(X), -(-len(X) // SAMPLE_ROWS))) if isinstance(X, Chunked) else X
+    )
 
 
 def _check_centres(centres: Data, shape: tuple[int, int]) -> Matrix:

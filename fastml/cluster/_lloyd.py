@@ -5,16 +5,19 @@ bounds), and only a row that changes cluster touches the sums. The sums are of o
 so a distant origin costs no digits, and the inertia comes with them.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml._core.chunked import Chunked
 from fastml._core.compile import kernel
 from fastml._core.progress import Progress
 from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.panels import Frame
-from fastml.cluster._assign import Assigner, merge_totals, new_marks, take_rows
+from fastml.cluster._assign import Assigner, merge_totals, new_marks
 from fastml.cluster._bounds import loosen, new_bounds
+from fastml.cluster._chunks import ChunkedRows
 from fastml.cluster._exact import ARRIVALS, INERTIA, MEMBERS, SLACK, WEIGHT, Totals
 
 # A running total that has fallen to this share of its peak has lost five digits, and is counted afresh.
@@ -29,7 +32,8 @@ class Clustering(NamedTuple):
     """The result of one run. `scaled_inertia` compares runs even where `inertia` is out of range."""
 
     centres: Matrix
-    labels: Indices
+    #: None for rows that come in chunks.
+    labels: Indices | None
     weights: Vector
     inertia: float
     scaled_inertia: float
@@ -50,7 +54,8 @@ def _move_to_means(centres: Matrix, scale: float, totals: Totals, peaks: Matrix,
         weight = tallies[WEIGHT]
         if tallies[MEMBERS] == 0 or weight <= CANCELLED * peaks[cluster, WEIGHT]:
             trusted &= tallies[MEMBERS] == 0
-            offsets[:] = 0
+            for column in range(len(offsets)):
+                offsets[column] = 0
             tallies[WEIGHT] = tallies[INERTIA] = 0
             continue
         squared = gained = 0.0
@@ -68,56 +73,78 @@ def _move_to_means(centres: Matrix, scale: float, totals: Totals, peaks: Matrix,
 
 
 @kernel
-def _travel(shifts: Vector, travelled: Vector) -> float:
-    """Add to `travelled` the most that each cluster's margins can have shrunk; return the squared shift."""
-    furthest = next_furthest = total = 0.0
+def _travel(shifts: Vector, travelled: Vector) -> None:
+    """Add to `travelled` the most that each cluster's margins can have shrunk."""
+    furthest = next_furthest = 0.0
     for shift in shifts:
         furthest, next_furthest = max(furthest, shift), max(next_furthest, min(furthest, shift))
-        total += shift * shift
     for cluster in range(len(shifts)):
         rival = next_furthest if shifts[cluster] == furthest else furthest
         travelled[cluster] += (shifts[cluster] + rival) * (1 + SLACK)
-    return total
 
 
-class Lloyd:
-    """The state of one run."""
+class Rows:
+    """Rows in memory, with what is known of each from earlier steps."""
 
     def __init__(
-        self, X: Any, weights: Vector | None, centres: Matrix, frame: Frame | None, n_jobs: int | None
+        self, X: Any, weights: Any, centres: Matrix, frame: Frame | None, n_jobs: int | None
     ) -> None:
-        self.X, self.weights, self.centres, self.frame, self.n_jobs = X, weights, centres, frame, n_jobs
-        self.scale = 1.0 if frame is None else frame.scale
-        self.marks = new_marks(X.shape[0], len(centres))
+        self.assigner = partial(Assigner, X, centres, frame, n_jobs)
+        self.weights, self.marks = weights, new_marks(X.shape[0], len(centres))
         grouped = frame is not None and len(centres) > GROUPED_ABOVE and centres.size >= GROUPED_ENTRIES
         self.bounds = new_bounds(X.shape[0], centres) if grouped else None
         self.counted = np.full(X.shape[0], -1, np.int32)
+
+    def assign(self, totals: Totals) -> tuple[Totals, bool]:
+        """Give each row its nearest centre; return the totals, and whether a row changed cluster."""
+        assigner = self.assigner()
+        assigner.assign(self.marks, self.bounds)
+        moves = assigner.moves(self.weights, self.marks.labels, self.counted)
+        return merge_totals(totals, moves), bool(np.count_nonzero(moves.tallies[:, ARRIVALS]))
+
+    def recount(self) -> Totals:
+        """Return the totals of the clusters as they are, measured from where the centres now stand."""
+        return self.assigner().totals(self.weights, self.marks.labels)
+
+    def far_rows(self, count: int) -> Matrix:
+        """Return up to `count` rows that lie furthest from their own centres."""
+        return self.assigner().far_rows(self.weights, self.marks.labels, count)[1]
+
+    def follow(self, shifts: Vector) -> None:
+        """Take account of the centres having moved by `shifts`."""
+        _travel(shifts, self.marks.travelled)
+        if self.bounds is not None:
+            loosen(self.bounds, shifts)
+
+
+class Lloyd:
+    """The centres of one run, which it moves in place, and their clusters' totals."""
+
+    def __init__(self, rows: Rows | ChunkedRows, centres: Matrix, scale: float) -> None:
+        self.rows, self.centres, self.scale = rows, centres, scale
         self.totals = Totals(np.zeros(centres.shape), np.zeros((len(centres), 4)))
         self.peaks = np.zeros((len(centres), 2))
-
-    def _assigner(self) -> Assigner:
-        return Assigner(self.X, self.centres, self.frame, self.n_jobs)
+        self.inertia = 0.0
 
     def _recount(self) -> None:
-        self.totals = self._assigner().totals(self.weights, self.marks.labels)
+        self.totals = self.rows.recount()
         self.peaks[:] = 0
 
-    def assign(self) -> tuple[float, float]:
-        """Give each row its nearest centre; return how many changed cluster, and the scaled inertia."""
-        assigner = self._assigner()
-        assigner.assign(self.marks, self.bounds)
-        before = self.totals.tallies[:, INERTIA].sum()
-        self.totals.tallies[:, ARRIVALS] = 0
-        merge_totals(self.totals, assigner.moves(self.weights, self.marks.labels, self.counted))
-        _, inertia, _, arrivals = self.totals.tallies.sum(axis=0).tolist()
-        if not inertia < np.inf:
+    def _sum_inertia(self) -> float:
+        return sum(self.totals.tallies[:, INERTIA].tolist())
+
+    def assign(self) -> bool:
+        """Give each row its nearest centre, renew the scaled `inertia`, and return whether a row moved."""
+        before = self._sum_inertia()
+        self.totals, changed = self.rows.assign(self.totals)
+        if self._sum_inertia() < CANCELLED * before:
+            self._recount()
+        self.inertia = self._sum_inertia()
+        if not self.inertia < np.inf:
             raise ValueError(
                 "X has values so far apart that their squared distances overflow. Clip or drop them."
             )
-        if inertia < CANCELLED * before:
-            self._recount()
-            inertia = float(self.totals.tallies[:, INERTIA].sum())
-        return arrivals, inertia
+        return changed
 
     def move(self) -> float:
         """Move centres to their means, and empty ones to far rows; return the scaled squared shift."""
@@ -126,29 +153,19 @@ class Lloyd:
             if _move_to_means(self.centres, self.scale, self.totals, self.peaks, shifts):
                 break
             self._recount()
-        refilled = not self.totals.tallies[:, MEMBERS].all() and self._refill(shifts)
-        shift = self._record(shifts)
-        return np.inf if refilled else shift
+        members = self.totals.tallies[:, MEMBERS]
+        refilled = np.count_nonzero(members) < len(members) and self._refill(
+            np.flatnonzero(members == 0), shifts
+        )
+        self.rows.follow(shifts)
+        return np.inf if refilled else float(np.square(shifts).sum())
 
-    def _record(self, shifts: Vector) -> float:
-        if self.bounds is not None:
-            loosen(self.bounds, shifts)
-        return _travel(shifts, self.marks.travelled)
-
-    def _refill(self, shifts: Vector) -> bool:
-        gaps = self._assigner().own_gaps(self.marks.labels)
-        if self.weights is not None:
-            gaps[self.weights == 0] = 0
-        refilled = False
-        for cluster in np.flatnonzero(self.totals.tallies[:, MEMBERS] == 0):
-            row = gaps.argmax()
-            if not gaps[row]:
-                break
-            gaps[gaps == gaps[row]] = 0  # With its copies, so that a weight of two is the same as two rows.
-            new = take_rows(self.X, [row])[0]
-            shifts[cluster] += np.sqrt((((new - self.centres[cluster]) * self.scale) ** 2).sum())
-            self.centres[cluster], refilled = new, True
-        return refilled
+    def _refill(self, empty: Indices, shifts: Vector) -> bool:
+        far = self.rows.far_rows(len(empty))
+        empty = empty[: len(far)]
+        shifts[empty] += np.linalg.norm((far - self.centres[empty]) * self.scale, axis=1)
+        self.centres[empty] = far
+        return len(far) > 0
 
     def variance(self) -> float:
         """Return the columns' mean scaled variance, given that the centres are at their means."""
@@ -168,7 +185,7 @@ class Lloyd:
         tallies[:, INERTIA] += tallies[:, WEIGHT] * squared - 2 * np.einsum("ij,ij->i", steps, offsets)
         offsets -= tallies[:, WEIGHT, None] * steps
         self.centres[:] = rounded
-        self._record(np.sqrt(squared))
+        self.rows.follow(np.sqrt(squared))
 
 
 def lloyd(
@@ -182,12 +199,14 @@ def lloyd(
     progress: Progress,
 ) -> Clustering:
     """Run from the centres `start`, which it overwrites, on finite X. Dense X needs a `frame`."""
-    state = Lloyd(X, weights, start, frame, n_jobs)
+    rows = (ChunkedRows if isinstance(X, Chunked) else Rows)(X, weights, start, frame, n_jobs)
+    scale = 1.0 if frame is None else frame.scale
+    state = Lloyd(rows, start, scale)
     curve: list[float] = []
     enough = 0.0
     for step in range(max_iter):
-        changed, inertia = state.assign()
-        curve.append(inertia / state.scale / state.scale)
+        changed = state.assign()
+        curve.append(state.inertia / scale / scale)
         progress.advance(inertia=curve[-1])
         if not changed:
             break
@@ -199,13 +218,13 @@ def lloyd(
     if X.dtype != np.float64:
         state.round_centres(X.dtype)
     if changed or X.dtype != np.float64:
-        _, inertia = state.assign()
+        state.assign()
     tallies = state.totals.tallies
     return Clustering(
         state.centres.astype(X.dtype, copy=False),
-        state.marks.labels,
+        rows.marks.labels if isinstance(rows, Rows) else None,
         np.where(tallies[:, MEMBERS] > 0, tallies[:, WEIGHT], 0),
-        inertia / state.scale / state.scale,
-        inertia,
+        state.inertia / scale / scale,
+        state.inertia,
         np.array(curve),
     )

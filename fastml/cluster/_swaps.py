@@ -52,7 +52,7 @@ def _dots(rows: Any, scratch: Any, candidates: Any, dots: Any) -> Any:
 
     def dense(rows: Array, scratch: Matrix, candidates: Indices, dots: Matrix) -> None:
         lanes = rows.shape[2]
-        for c in range(TILE_ROWS):
+        for c in range(len(candidates)):
             panel, lane = candidates[c] // lanes, candidates[c] % lanes
             for column in range(rows.shape[1]):
                 scratch[c, column] = entry(rows, (panel, column, lane))
@@ -62,14 +62,14 @@ def _dots(rows: Any, scratch: Any, candidates: Any, dots: Any) -> Any:
                 store(dots, (c, panel * lanes), tile[c])
 
     def sparse(rows: Any, scratch: Matrix, candidates: Indices, dots: Matrix) -> None:
-        for c in range(TILE_ROWS):
+        for c in range(len(candidates)):
             for stored in range(rows.indptr[candidates[c]], rows.indptr[candidates[c] + 1]):
                 scratch[rows.indices[stored], c] = rows.data[stored]
         for row in range(rows.shape[0]):
             sparse_dots(rows, row, scratch, scratch[-1])
             for c in range(TILE_ROWS):
                 dots[c, row] = scratch[-1, c]
-        for c in range(TILE_ROWS):
+        for c in range(len(candidates)):
             for stored in range(rows.indptr[candidates[c]], rows.indptr[candidates[c] + 1]):
                 scratch[rows.indices[stored], c] = 0
 
@@ -82,7 +82,7 @@ def _draw(sample: Sample, nearest: Vector, room: Round, stream: Array) -> None:
     for row in range(len(nearest)):
         running += sample.weights[row] * nearest[row]
         room.chances[row] = running
-    for c in range(TILE_ROWS):
+    for c in range(len(room.candidates)):
         target, low, high = uniform(stream) * running, 0, len(nearest) - 1
         while low < high:
             middle = (low + high) // 2
@@ -95,7 +95,7 @@ def _measure(sample: Sample, nearest: Vector, room: Round) -> tuple[int, float]:
     """Fill `room.gaps`; return which candidate would leave the least inertia, and what it would gain."""
     _dots(sample.rows, sample.scratch, room.candidates, room.gaps)
     best, most = 0, 0.0
-    for c in range(TILE_ROWS):
+    for c in range(len(room.candidates)):
         gains = like = zeros(np.float64, 2)
         norm = sample.norms[room.candidates[c]]
         for row in range(0, len(nearest), width(like)):
@@ -113,7 +113,8 @@ def _measure(sample: Sample, nearest: Vector, room: Round) -> tuple[int, float]:
 @helper
 def _least_missed(sample: Sample, seeds: Seeds, gaps: Vector, losses: Vector) -> int:
     """Fill `losses` with the cost of dropping each seed once the candidate is in; return the cheapest."""
-    losses[:] = 0
+    for place in range(len(losses)):
+        losses[place] = 0
     for row in range(len(gaps)):
         extra = min(gaps[row], seeds.gaps[1, row]) - min(gaps[row], seeds.gaps[0, row])
         losses[seeds.places[0, row]] += sample.weights[row] * extra
