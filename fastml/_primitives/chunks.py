@@ -1,4 +1,4 @@
-"""Copying a few rows of X, in either layout and dtype, into a C-ordered buffer that stays in cache."""
+"""Copying a few rows of X, in any layout and float dtype, into a C-ordered buffer that stays in cache."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from fastml._primitives.rows import prefetch_row
 
 
 @intrinsic
-def _transpose(_typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+def transpose_four(_typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """Return a tuple that holds (a[i], b[i], c[i], d[i]) for each lane i."""
     result = types.UniTuple(Lanes(a.dtype, 4), a.count)
 
@@ -58,7 +58,7 @@ def copy_shifted(X: Any, first: Any, count: Any, origin: Any, chunk: Any) -> Any
         whole_rows, whole_columns = count - count % width(like), X.shape[1] - X.shape[1] % 4
         for column in range(0, whole_columns, 4):
             for row in range(0, whole_rows, width(like)):
-                rows = _transpose(
+                rows = transpose_four(
                     load(columns, (column, first + row), like),
                     load(columns, (column + 1, first + row), like),
                     load(columns, (column + 2, first + row), like),
@@ -71,7 +71,14 @@ def copy_shifted(X: Any, first: Any, count: Any, origin: Any, chunk: Any) -> Any
             for row in range(whole_rows if column < whole_columns else 0, count):
                 chunk[row, column] = entry(X, (first + row, column)) - entry(origin, column)
 
-    return by_rows if X.layout == "C" else by_columns
+    def from_sparse(X: Any, first: int, count: int, origin: Vector, chunk: Matrix) -> None:
+        for row in range(count):
+            for column in range(X.shape[1]):
+                chunk[row, column] = 0.0 - origin[column]
+            for stored in range(X.indptr[first + row], X.indptr[first + row + 1]):
+                chunk[row, X.indices[stored]] = X.data[stored] - origin[X.indices[stored]]
+
+    return from_sparse if not isinstance(X, types.Array) else by_rows if X.layout == "C" else by_columns
 
 
 @by_type
