@@ -274,7 +274,7 @@ def bits(_typing: Any, mask: Any) -> Any:
 
 @intrinsic
 def lowest_bit(_typing: Any, word: Any) -> Any:
-    """Return the position of the lowest set bit. `word &= word - 1` then clears it."""
+    """Return the position of the lowest set bit. `word ^= 1 << position` then clears it."""
     return word(word), lambda _context, builder, _, values: builder.cttz(values[0], cgutils.false_bit)
 
 
