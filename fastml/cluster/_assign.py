@@ -123,8 +123,6 @@ class Assigner:
 
     def _first_filter(self, bounds: Bounds | None) -> Callable[[Indices, Marks], Indices] | None:
         X, values = self.X, self.centres.values
-        if X.shape[0] * len(values) * (row_cost(X) + PAIR_OVERHEAD) <= WORTH_FILTERING:
-            return None
         if self.sparse:
             # With very few entries, transposing the centres is the larger job.
             return partial(self._filter, transposed(values)) if 4 * len(X.data) > X.shape[1] else None
@@ -135,31 +133,35 @@ class Assigner:
         write_panels(panels, 0, placed.values)
         return partial(self._filter_by_groups, placed, panels, bounds)
 
-    def assign(self, marks: Marks, bounds: Bounds | None = None) -> bool:
-        """Renew the marks that have expired; return whether those rows' distances were finite."""
+    def assign(self, marks: Marks, bounds: Bounds | None = None, *, fresh: bool = False) -> bool:
+        """Renew the marks that have expired, or all if `fresh`; return whether those rows were finite."""
         X, n_clusters = self.X, len(self.centres.values)
         pair_cost = row_cost(X) + PAIR_OVERHEAD
+        if X.shape[0] * n_clusters * pair_cost <= WORTH_FILTERING:
+            return settle(X, np.arange(X.shape[0]), self.centres, marks, self._held())
         first_filter = self._first_filter(bounds)
 
         def assign_block(_X: Any, start: int, stop: int) -> bool:
-            rows = np.empty(stop - start, np.intp)
-            rows = rows[: find_expired(marks, rows, start, stop)]
+            rows = np.arange(start, stop) if fresh else np.empty(stop - start, np.intp)
+            if not fresh:
+                rows = rows[: find_expired(marks, rows, start, stop)]
             if first_filter is not None:
                 enough = max(MANY_UNSURE * len(rows), 4 * WORTH_FILTERING / (n_clusters * pair_cost))
                 rows = first_filter(rows, marks)
                 if not self.sparse and len(rows) > enough:
                     rows = self._filter(self._in_float64, rows, marks)
-            return settle(X, rows, self.centres, marks, self._held())
+            return not len(rows) or settle(X, rows, self.centres, marks, self._held())
 
         cost = pair_cost * (1 + n_clusters / 16) / 2
         # Most rows are skipped, so blocks of the usual size would leave the threads waiting for the GIL.
-        shortest = math.ceil(min(X.shape[0] / (3 * thread_count(self.n_jobs)), LONGEST_BLOCK / cost))
+        per_thread = 1 if X.shape[0] * cost < LONGEST_BLOCK / 2 else 3
+        shortest = math.ceil(min(X.shape[0] / (per_thread * thread_count(self.n_jobs)), LONGEST_BLOCK / cost))
         return reduce_blocks(assign_block, min, (X,), cost, self.n_jobs, shortest)
 
     def nearest(self, table: Table | None = None) -> Indices:
         """Return every row's nearest centre. Give X's `table` unless X is known to be finite."""
         marks = new_marks(self.X.shape[0], len(self.centres.values))
-        if not self.assign(marks) and table is not None:
+        if not self.assign(marks, fresh=True) and table is not None:
             table.require_finite(self.n_jobs)
         return marks.labels
 
@@ -222,7 +224,8 @@ def farthest(gaps: Vector, count: int) -> Indices:
 
     Of equal gaps only the first is taken, so that a weight of two is the same as two rows.
     """
-    left, found = gaps.copy(), []
+    left = gaps.copy()
+    found: list[np.intp] = []
     while len(found) < count and len(left) and left[row := left.argmax()] > 0:
         found.append(row)
         left[left == left[row]] = 0

@@ -22,7 +22,7 @@ from fastml._primitives.lanes import (
     zeros,
 )
 from fastml._primitives.tile import TILE_REGISTERS, aligned_zeros
-from fastml.cluster._exact import ROWS_AHEAD, Marks, mark
+from fastml.cluster._exact import ROWS_AHEAD, Marks, mark, without_lowest_bit
 
 GROUPS = 8
 # At most 16 centres to a panel, even where the registers hold more: a wider one would skip less.
@@ -108,7 +108,7 @@ def find_threatened(rows: Indices, bounds: Bounds, marks: Marks, threats: Array)
     for first in range(0, len(rows), width(like)):
         word = bits(load(threats, first, like) != 0)
         while word:
-            at, word = first + lowest_bit(word), word & (word - 1)
+            at, word = first + lowest_bit(word), without_lowest_bit(word)
             rows[count], threats[count] = entry(rows, at), entry(threats, at)
             count += 1
     return count

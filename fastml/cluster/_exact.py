@@ -135,6 +135,12 @@ def mark(marks: Marks, row: int, label: int, margin: float) -> None:
 
 
 @helper
+def without_lowest_bit(word: int) -> int:
+    """Clear the lowest set bit. Unsigned, since the subtraction would overflow on the sign bit alone."""
+    return np.int64(np.uint64(word) & (np.uint64(word) - np.uint64(1)))  # type: ignore[return-value]
+
+
+@helper
 def list_bits(word: int, first: int, listed: Indices, count: int) -> int:
     """Append `first + i` to `listed[:count]` for each set bit i of `word`; return the new count.
 
@@ -142,7 +148,7 @@ def list_bits(word: int, first: int, listed: Indices, count: int) -> int:
     """
     while word:
         listed[np.uintp(count)] = first + lowest_bit(word)
-        word &= word - 1
+        word = without_lowest_bit(word)
         count += 1
     return count
 

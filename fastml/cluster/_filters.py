@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.compile import helper, kernel
+from fastml._core.compile import by_type, helper, kernel
 from fastml._core.sparse import SparseRows
 from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, store
+from fastml._primitives.chunks import transpose_four
 from fastml._primitives.distance import EIGHT_LANES
 from fastml._primitives.lanes import convert, fma, maximum, minimum, repeat, select, sqrt, width, zeros
 from fastml._primitives.panels import LARGEST_NORM, Frame
@@ -58,6 +59,27 @@ def at_most(score: Any, norm: Any, placed: Placed) -> Any:
     return (score + norm * (1 + 5 * placed.relative) + placed.floor) * (1 / max(0.0, 1 - 4 * placed.relative))
 
 
+@by_type
+def _copy_by_registers(X: Any, four: Any, raw: Any, lane: Any) -> Any:
+    """Copy `four` rows into the columns of `raw` from `lane` on, as far as whole loads go; return how far."""
+
+    def by_rows(X: Matrix, four: tuple[int, ...], raw: Matrix, lane: int) -> int:
+        like, column = zeros(X.dtype, 1), 0
+        while column + width(like) <= X.shape[1]:
+            columns = transpose_four(
+                load(X, (four[0], column), like),
+                load(X, (four[1], column), like),
+                load(X, (four[2], column), like),
+                load(X, (four[3], column), like),
+            )
+            for i in range(len(columns)):
+                store(raw, (column + i, lane), columns[i])
+            column += width(like)
+        return column
+
+    return by_rows if X.layout == "C" else lambda X, four, raw, lane: 0
+
+
 @helper
 def _gather(X: Matrix, rows: Indices, frame: Frame, raw: Matrix, panel: Matrix) -> Any:
     """Place `rows` in the frame as the columns of `panel`; return their squared norms."""
@@ -66,7 +88,7 @@ def _gather(X: Matrix, rows: Indices, frame: Frame, raw: Matrix, panel: Matrix) 
         last = len(rows) - 1
         r0, r1 = entry(rows, lane), entry(rows, min(lane + 1, last))
         r2, r3 = entry(rows, min(lane + 2, last)), entry(rows, min(lane + 3, last))
-        for column in range(X.shape[1]):
+        for column in range(_copy_by_registers(X, (r0, r1, r2, r3), raw, lane), X.shape[1]):
             out = raw[column, lane:]
             out[0], out[1] = entry(X, (r0, column)), entry(X, (r1, column))
             out[2], out[3] = entry(X, (r2, column)), entry(X, (r3, column))

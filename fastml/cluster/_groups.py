@@ -82,7 +82,7 @@ def _place(X: Any, row: Any, frame: Any, out: Any) -> Any:
             norms = fma(placed, placed, norms)
         return total(norms)
 
-    def by_entry(X: Matrix, row: int, frame: Frame, out: Vector) -> float:
+    def by_entry(X: Matrix, row: int, frame: Frame, out: Vector) -> np.float32:
         norm = np.float32(0)
         for column in range(X.shape[1]):
             out[column] = placed = np.float32((entry(X, (row, column)) - frame.centre[column]) * frame.scale)

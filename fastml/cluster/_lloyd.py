@@ -137,9 +137,10 @@ class Lloyd:
         """Give each row its nearest centre, renew the scaled `inertia`, and return whether a row moved."""
         before = self._sum_inertia()
         self.totals, changed = self.rows.assign(self.totals)
-        if self._sum_inertia() < CANCELLED * before:
-            self._recount()
         self.inertia = self._sum_inertia()
+        if self.inertia < CANCELLED * before:
+            self._recount()
+            self.inertia = self._sum_inertia()
         if not self.inertia < np.inf:
             raise ValueError(
                 "X has values so far apart that their squared distances overflow. Clip or drop them."
@@ -158,7 +159,7 @@ class Lloyd:
             np.flatnonzero(members == 0), shifts
         )
         self.rows.follow(shifts)
-        return np.inf if refilled else float(np.square(shifts).sum())
+        return np.inf if refilled else sum((shifts * shifts).tolist())
 
     def _refill(self, empty: Indices, shifts: Vector) -> bool:
         far = self.rows.far_rows(len(empty))

@@ -35,7 +35,10 @@ def _sample(X: Any, weights: Vector, frame: Frame | None) -> Sample:
         taken = X.to_scipy().astype(np.float64)
         padded[0, : len(weights)] = (taken * taken).sum(axis=1)
         return Sample(
-            to_sparse_rows(taken, "X"), *padded, aligned_zeros((X.shape[1] + 1, SPARSE_LANES), np.float64)
+            to_sparse_rows(taken, "X"),
+            padded[0],
+            padded[1],
+            aligned_zeros((X.shape[1] + 1, SPARSE_LANES), np.float64),
         )
     placed = np.zeros((padded.shape[1], X.shape[1]))
     np.subtract(X, frame.centre, out=placed[: len(weights)])
@@ -43,7 +46,7 @@ def _sample(X: Any, weights: Vector, frame: Frame | None) -> Sample:
     np.einsum("ij,ij->i", placed, placed, out=padded[0])
     panels = aligned_zeros((len(placed) // lanes, X.shape[1], lanes), np.float64)
     write_panels(panels, 0, placed)
-    return Sample(panels, *padded, np.empty((TILE_ROWS, X.shape[1])))
+    return Sample(panels, padded[0], padded[1], np.empty((TILE_ROWS, X.shape[1])))
 
 
 def _choose(
