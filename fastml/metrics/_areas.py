@@ -96,7 +96,7 @@ def _one_against_one(members: Array, scores: Matrix, weights: Vector | None, ave
         own = None if weights is None else weights[rows]
         sides.append([rank(member[rows], column, own)[1] for column in scores[rows].T])
         sizes.append(len(rows) if own is None else own.sum())
-    pairs = list(permutations(np.flatnonzero(sizes), 2)) or list(permutations(range(len(sizes)), 2))
+    pairs = list(permutations(np.flatnonzero(sizes).tolist(), 2)) or list(permutations(range(len(sizes)), 2))
     areas = [_roc_area(sides[other][one], sides[one][one]) for one, other in pairs]
     importance = [sizes[one] + sizes[other] for one, other in pairs] if average == "weighted" else None
     return float(np.average(areas, weights=importance))

@@ -14,7 +14,7 @@ from fastml._core.types import Array, Data
 #: `score(model, X, y, sample_weight=...)`, higher for a better model, as in scikit-learn.
 Scorer = Callable[..., float]
 
-_ON_PREDICTIONS: dict[str, Callable[..., float]] = {
+_ON_PREDICTIONS: dict[str, Any] = {
     "accuracy": metrics.accuracy_score,
     "r2": metrics.r2_score,
     "neg_mean_absolute_error": metrics.mean_absolute_error,
@@ -29,7 +29,7 @@ _ON_PREDICTIONS: dict[str, Callable[..., float]] = {
     ]
     for average in ("binary", "micro", "macro", "weighted")
 }
-_ON_PROBABILITIES: dict[str, Callable[..., float]] = {
+_ON_PROBABILITIES: dict[str, Any] = {
     "average_precision": metrics.average_precision_score,
     "neg_log_loss": metrics.log_loss,
     "roc_auc": metrics.roc_auc_score,

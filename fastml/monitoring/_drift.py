@@ -126,7 +126,7 @@ class DriftMonitor:
         return self.__dict__ | {"status": tuple(self.status), "format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        limits, *tables = *state["_bets"], state["_stakes"]
+        limits, tables = state["_bets"][0], [*state["_bets"][1:], state["_stakes"]]
         if state["format"] != FORMAT or {table.shape for table in tables} != {
             (len(limits), tables[0].shape[1])
         }:

@@ -46,7 +46,7 @@ def check(result: Any, expected: tuple[Matrix, bool]) -> None:
     centres, exact = expected
     errors = np.abs(require_shape(result, centres.shape, "centres") - centres).max(axis=1)
     wrong = ~(errors < (1e-4 if exact else 0.03))
-    if wrong.mean() > (0 if exact else 0.25) or not np.isfinite(errors).all():
+    if wrong.mean() > (0 if exact else 0.1) or not np.isfinite(errors).all():
         raise AssertionError(
             f"centre {wrong.argmax()} is off by {errors[wrong.argmax()]:.3g}; {wrong.sum()} are wrong"
         )

@@ -4,6 +4,8 @@
 touch them only when a row changes cluster. Here a row joins its new cluster, but never leaves its old one.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -18,7 +20,7 @@ def nearest(x: Vector, centres: Matrix) -> tuple[int, float]:
     """Return the nearest centre, and how much further the next one is."""
     label, best, second = 0, np.inf, np.inf
     for centre in range(len(centres)):
-        squared = np.float32(0)
+        squared: Any = np.float32(0)
         for j in range(len(x)):
             squared += (x[j] - centres[centre, j]) ** 2
         second = min(second, max(best, squared))

@@ -1,5 +1,7 @@
 """Let the compiler reorder each distance's sum, so that it fills vector registers."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -12,7 +14,7 @@ PARENT = "numba_loops"
 def nearest(x: Vector, centres: Matrix) -> int:
     label, best = 0, np.inf
     for centre in range(len(centres)):
-        squared = np.float32(0)
+        squared: Any = np.float32(0)
         for j in range(len(x)):
             squared += (x[j] - centres[centre, j]) ** 2
         if squared < best:

@@ -24,7 +24,7 @@ def intelex(X: Matrix, start: Matrix, steps: int) -> Matrix:
 def faiss(X: Matrix, start: Matrix, steps: int) -> Matrix:
     from faiss import Kmeans
 
-    model = Kmeans(
+    model: Any = Kmeans(
         X.shape[1], len(start), niter=steps, min_points_per_centroid=1, max_points_per_centroid=len(X)
     )
     model.train(X, init_centroids=start)

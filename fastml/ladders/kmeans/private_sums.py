@@ -1,5 +1,7 @@
 """Each thread fills sums of its own, which are added at the end of the step."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -13,7 +15,7 @@ PARENT = "shared_sums"
 def nearest(x: Vector, centres: Matrix) -> int:
     label, best = 0, np.inf
     for centre in range(len(centres)):
-        squared = np.float32(0)
+        squared: Any = np.float32(0)
         for j in range(len(x)):
             squared += (x[j] - centres[centre, j]) ** 2
         if squared < best:

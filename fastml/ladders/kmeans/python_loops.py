@@ -1,5 +1,7 @@
 """Every row against every centre, in plain Python."""
 
+from typing import Any
+
 import numpy as np
 
 from fastml._core.types import Matrix, Vector
@@ -10,7 +12,7 @@ PARENT = None
 def nearest(x: Vector, centres: Matrix) -> int:
     label, best = 0, np.inf
     for centre in range(len(centres)):
-        squared = np.float32(0)
+        squared: Any = np.float32(0)
         for j in range(len(x)):
             squared += (x[j] - centres[centre, j]) ** 2
         if squared < best:

@@ -1,6 +1,7 @@
 """Threads that take turns at one table of sums."""
 
 from threading import Lock
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -15,7 +16,7 @@ PARENT = "numba_fastmath"
 def nearest(x: Vector, centres: Matrix) -> int:
     label, best = 0, np.inf
     for centre in range(len(centres)):
-        squared = np.float32(0)
+        squared: Any = np.float32(0)
         for j in range(len(x)):
             squared += (x[j] - centres[centre, j]) ** 2
         if squared < best:

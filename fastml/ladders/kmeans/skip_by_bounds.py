@@ -1,5 +1,7 @@
 """Skip a row until the centres have moved far enough to change its label."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -14,7 +16,7 @@ def nearest(x: Vector, centres: Matrix) -> tuple[int, float]:
     """Return the nearest centre, and how much further the next one is."""
     label, best, second = 0, np.inf, np.inf
     for centre in range(len(centres)):
-        squared = np.float32(0)
+        squared: Any = np.float32(0)
         for j in range(len(x)):
             squared += (x[j] - centres[centre, j]) ** 2
         second = min(second, max(best, squared))
