@@ -10,22 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._core.blocks import reduce_blocks
-from fastml._core.compile import helper, kernel
 from fastml._core.cpu import CACHE_LINE_BYTES
 from fastml._core.memory import require_memory
+from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.table import read_only
-from fastml._core.types import Array, Matrix, Vector
-from fastml._primitives.access import load, store
-from fastml._primitives.chunks import copy_shifted, prefetch_part
-from fastml._primitives.lanes import convert, width, zeros
-from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, aligned_zeros, dot_tile, round_up, tile_columns
+from fastml._core.types import Array, Indices, Matrix, Vector
+from fastml._primitives.gram_kernels import CHUNK_ROWS, add_by_entries, add_by_tiles, centre, fill_chunk
+from fastml._primitives.tile import TILE_ROWS, aligned_zeros, round_up, tile_columns
 
-# A chunk of 50 columns fits a 32 kB first-level cache, and adding a tile to the sums costs under a tenth.
-CHUNK_ROWS = 64
 # With more columns the sums outgrow the second-level cache, and BLAS takes over on larger chunks.
 MOST_TILED_COLUMNS, BLAS_CHUNK_ROWS = 256, 2048
-# A block is summed again, about its mean, if centring would cancel more than this factor.
-MOST_CANCELLATION = 64.0
+EPSILON = float(np.finfo(np.float64).eps)
+# Squares of values up to this, or down to its inverse, can be summed and weighted safely.
+LARGEST_VALUE = 1e120
 
 NO_TARGETS, NO_WEIGHTS = read_only(np.empty((0, 0))), read_only(np.empty(0))
 
@@ -37,10 +34,17 @@ class Gram(NamedTuple):
     origin: Vector
     offset: Vector
     scatter: Matrix
+    #: Rows whose weight is not zero.
+    n_rows: int = 0
 
     @property
     def mean(self) -> Vector:
         return self.origin + self.offset
+
+    def select(self, columns: Indices) -> "Gram":
+        """Return the summary of some columns."""
+        scatter = self.scatter[columns[:, None], columns]
+        return Gram(self.weight, self.origin[columns], self.offset[columns], scatter, self.n_rows)
 
     def about(self, point: Vector | float) -> Matrix:
         """Return the sum of weight * (z - point)(z - point)'."""
@@ -49,121 +53,130 @@ class Gram(NamedTuple):
 
 
 def gram(
-    X: Matrix, y: Array | None, weights: Vector | None, n_jobs: int | None, dtype: Any = np.float64
+    X: Any, y: Array | None, weights: Vector | None, n_jobs: int | None, dtype: Any = np.float64
 ) -> Gram:
     """Summarise X with the columns of `y`, if any, after it. NaN or infinity shows on the diagonal.
 
-    With `dtype=np.float32` products are twice as fast and good to about seven digits.
+    With `dtype=np.float32` products are nearly twice as fast and good to about seven digits.
     """
     size = X.shape[1] + (0 if y is None else y.size // len(y))
-    summarise = partial(summarise_gram, dtype=dtype)
-    if size <= MOST_TILED_COLUMNS:
-        return reduce_blocks(summarise, merge_grams, (X, y, weights), gram_cost(size), n_jobs, CHUNK_ROWS)
-    require_memory(5 * 8 * size**2, f"The Gram matrix of {size:,} columns", "Use fewer columns.")
-    # BLAS brings its own threads.
-    rows = BLAS_CHUNK_ROWS * max(1, 4096**2 // size**2)
-    return reduce_blocks(summarise, merge_grams, (X, y, weights), gram_cost(size), 1, rows)
+    cost, rows = gram_row_cost(X, size), CHUNK_ROWS
+    if size > MOST_TILED_COLUMNS:
+        require_memory(5 * 8 * size**2, f"The Gram matrix of {size:,} columns", "Use fewer columns.")
+    if isinstance(X, SparseRows):
+        rows = int(1 + 32 * size**2 / cost)  # Enough to pay for clearing and merging the sums.
+    elif size > MOST_TILED_COLUMNS:
+        rows, n_jobs = BLAS_CHUNK_ROWS * max(1, 4096**2 // size**2), 1  # BLAS brings its own threads.
+    return reduce_blocks(
+        partial(summarise_gram, dtype=dtype), merge_grams, (X, y, weights), cost, n_jobs, rows
+    )
 
 
 def gram_cost(size: int) -> float:
-    """Return the `row_cost` of a Gram matrix with `size` columns."""
+    """Return the `row_cost` of the Gram matrix of `size` dense columns."""
     return size + (size + 8) ** 2 / 24
 
 
+def gram_row_cost(X: Any, size: int) -> float:
+    """As `gram_cost`, for X in any form. `size` counts the targets too."""
+    return (
+        (row_cost(X) + 4 * (size - X.shape[1] + 1)) ** 2 / 8 if isinstance(X, SparseRows) else gram_cost(size)
+    )
+
+
+def is_constant(mean: Vector, variance: Vector) -> Array:
+    """Return which columns vary by no more than the rounding of their values."""
+    return variance <= (EPSILON * mean) ** 2
+
+
+def out_of_range(mean: Vector, variance: Vector) -> Array:
+    """Return which columns are not finite, or have squares near overflow or underflow."""
+    size = np.abs(mean) + np.sqrt(np.abs(variance))
+    return ~(size < LARGEST_VALUE) | ((size < 1 / LARGEST_VALUE) & (size > 0))
+
+
+def kernel_arguments(y: Array | None, weights: Vector | None) -> tuple[Matrix, Vector]:
+    """Return targets and weights as `fill_chunk` takes them: one type each, empty if absent."""
+    return (
+        NO_TARGETS if y is None else read_only(y.reshape(len(y), -1)),
+        NO_WEIGHTS if weights is None else read_only(weights),
+    )
+
+
+def heaviest_row(X: Any, y: Matrix, weights: Vector, start: int, stop: int, length: int) -> Vector:
+    """Return the row of [X, y] with the largest weight in start..stop, padded with zeros to `length`."""
+    row = start + int(weights[start:stop].argmax()) if len(weights) else start
+    values = np.zeros(length)
+    if isinstance(X, SparseRows):
+        stored = slice(X.indptr[row], X.indptr[row + 1])
+        values[X.indices[stored]] = X.data[stored]
+    else:
+        values[: X.shape[1]] = X[row]
+    if y.size:
+        values[X.shape[1] : X.shape[1] + y.shape[1]] = y[row]
+    return values
+
+
+def filled_rows(X: Any, y: Matrix, weights: Vector, origin: Vector, start: int, stop: int) -> Matrix:
+    """Return rows start..stop of sqrt(weight) * [X - origin, y - origin, 1] as float64."""
+    size = X.shape[1] + y.shape[1]
+    padded = np.zeros(round_up(size + 1, 8))
+    padded[:size] = origin
+    rows = np.zeros((stop - start, len(padded)))
+    fill_chunk(X, y, weights, padded, rows, start, stop - start)
+    return rows[:, : size + 1]
+
+
 def summarise_gram(
-    X: Matrix, y: Array | None, weights: Vector | None, start: int, stop: int, dtype: Any = np.float64
+    X: Any, y: Array | None, weights: Vector | None, start: int, stop: int, dtype: Any = np.float64
 ) -> Gram:
     """Return the summary of rows start..stop. `y` and `weights` are C-ordered float64."""
-    y = NO_TARGETS if y is None else read_only(y.reshape(len(y), -1))
+    y, weights = kernel_arguments(y, weights)
     n_columns, size = X.shape[1], X.shape[1] + y.shape[1]
-    heaviest = start if weights is None else start + int(weights[start:stop].argmax())
-    weights = NO_WEIGHTS if weights is None else read_only(weights)
     # The column after the last holds ones, so that the same tiles sum the columns and the weights.
     # Rows are an odd number of cache lines long, so that a column spreads over all the cache's sets.
     line = CACHE_LINE_BYTES // np.dtype(dtype).itemsize
     padded = round_up(size + max(TILE_ROWS, tile_columns(dtype)), line) | line
-    origin, offset, scatter = np.zeros(padded), np.empty(size), np.empty((size, size))
-    origin[:n_columns] = X[heaviest]
-    if y.size:
-        origin[n_columns:size] = y[heaviest]
+    origin = heaviest_row(X, y, weights, start, stop, padded)
+    offset, scatter, cancels = np.empty(size), np.empty((size, size)), np.empty(size, bool)
+    if isinstance(X, SparseRows):
+        origin[:n_columns] = 0  # Shifting fills a column in, so it waits until a column proves to need it.
     for last_try in (False, True):
         sums = np.zeros((padded, padded))
-        if size <= MOST_TILED_COLUMNS:
-            _add_by_tiles(
-                X, y, weights, origin, aligned_zeros((CHUNK_ROWS, padded), dtype), sums, start, stop
-            )
+        if isinstance(X, SparseRows):
+            shifted = np.append(np.flatnonzero(origin[:n_columns]), np.arange(n_columns, size + 1))
+            entries = np.empty(size + 1), np.empty(size + 1, np.uint32)
+            add_by_entries(X, y, weights, origin, shifted, *entries, sums, start, stop)
+        elif size <= MOST_TILED_COLUMNS:
+            add_by_tiles(X, y, weights, origin, aligned_zeros((CHUNK_ROWS, padded), dtype), sums, start, stop)
         else:
             _add_by_blas(X, y, weights, origin, dtype, sums, start, stop)
-        if _centre(sums, offset, scatter) or last_try:
+        if not centre(sums, offset, scatter, cancels) or last_try:
             break
-        origin[:size] += offset
-    return Gram(float(sums[size, size]), origin[:size], offset, scatter)
+        origin[:size][cancels] += offset[cancels]
+    n_rows = int(np.count_nonzero(weights[start:stop])) if len(weights) else stop - start
+    return Gram(float(sums[size, size]), origin[:size], offset, scatter, n_rows)
 
 
-def merge_grams(first: Gram, second: Gram) -> Gram:
-    """Return the summary of both sets of rows, reusing `first.scatter`."""
+def merge_means(first: Any, second: Any) -> tuple[float, Vector, Vector, Vector]:
+    """Return two summaries' joint weight, origin and offset, and a row whose square adds to their scatter."""
     heavy, light = (first, second) if first.weight >= second.weight else (second, first)
     weight = first.weight + second.weight
-    offset, scatter = heavy.offset, first.scatter
-    with np.errstate(all="ignore"):  # The caller finds NaN on the diagonal.
-        scatter += second.scatter
-        if light.weight:
-            gap = (light.origin - heavy.origin) + (light.offset - heavy.offset)
-            offset = offset + gap * (light.weight / weight)
-            gap *= np.sqrt(heavy.weight / weight * light.weight)
-            scatter += gap[:, None] * gap
-    return Gram(weight, heavy.origin, offset, scatter)
+    if not light.weight:
+        return weight, heavy.origin, heavy.offset, np.zeros(len(heavy.origin))
+    gap = (light.origin - heavy.origin) + (light.offset - heavy.offset)
+    offset = heavy.offset + gap * (light.weight / weight)
+    return weight, heavy.origin, offset, gap * np.sqrt(heavy.weight / weight * light.weight)
 
 
-@kernel
-def fill_chunk(
-    X: Matrix, y: Matrix, weights: Vector, origin: Vector, chunk: Matrix, first: int, count: int
-) -> None:
-    """Write `count` rows of sqrt(weight) * [X - origin, y - origin, 1] to `chunk`, as `copy_shifted` does."""
-    _fill_chunk(X, y, weights, origin, chunk, first, count)
-
-
-@helper
-def _fill_chunk(
-    X: Matrix, y: Matrix, weights: Vector, origin: Vector, chunk: Matrix, first: int, count: int
-) -> None:
-    n_columns, size = X.shape[1], X.shape[1] + y.shape[1]
-    copy_shifted(X, first, count, origin, chunk)
-    for target in range(y.shape[1]):
-        for row in range(count):
-            chunk[row, n_columns + target] = y[first + row, target] - origin[n_columns + target]
-    for row in range(count):
-        chunk[row, size] = 1
-    if len(weights):
-        like = zeros(chunk.dtype, 1)
-        for row in range(count):
-            root = np.sqrt(weights[first + row])
-            for column in range(0, size + 1, width(like)):
-                store(chunk, (row, column), load(chunk, (row, column), like) * root)
-
-
-@kernel
-def _add_by_tiles(
-    X: Matrix, y: Matrix, weights: Vector, origin: Vector, chunk: Matrix, sums: Matrix, start: int, stop: int
-) -> None:
-    """Add the products of the columns that `fill_chunk` makes to the upper triangle of `sums`."""
-    size = X.shape[1] + y.shape[1] + 1
-    wide = width(zeros(chunk.dtype, TILE_REGISTERS))
-    n_tiles = 0
-    for row in range(0, size, TILE_ROWS):
-        n_tiles += (size - row + wide - 1) // wide
-    for first in range(start, stop, CHUNK_ROWS):
-        count = min(CHUNK_ROWS, stop - first)
-        _fill_chunk(X, y, weights, origin, chunk, first, count)
-        filled, done = chunk[:count], 0
-        for row in range(0, size, TILE_ROWS):
-            for column in range(row, size, wide):
-                prefetch_part(X, first + CHUNK_ROWS, CHUNK_ROWS, done, n_tiles)
-                done += 1
-                tile = dot_tile(filled.T, row, filled, column)
-                for i in range(TILE_ROWS):
-                    products = convert(tile[i], np.float64)
-                    store(sums, (row + i, column), load(sums, (row + i, column), products) + products)
+@np.errstate(all="ignore")  # The caller finds NaN on the diagonal.
+def merge_grams(first: Gram, second: Gram) -> Gram:
+    """Return the summary of both sets of rows, reusing `first.scatter`."""
+    weight, origin, offset, gap = merge_means(first, second)
+    scatter = first.scatter
+    scatter += second.scatter
+    scatter += gap[:, None] * gap
+    return Gram(weight, origin, offset, scatter, first.n_rows + second.n_rows)
 
 
 def _add_by_blas(
@@ -175,18 +188,3 @@ def _add_by_blas(
         fill_chunk(X, y, weights, origin, filled, first, len(filled))
         with np.errstate(all="ignore"):
             sums += filled.T @ filled
-
-
-@kernel
-def _centre(sums: Matrix, offset: Vector, scatter: Matrix) -> bool:
-    """Turn sums about an origin into the mean's offset and sums about the mean; False if digits cancel."""
-    size = len(offset)
-    weight = sums[size, size]
-    accurate = True
-    for i in range(size):
-        offset[i] = sums[i, size] / weight if weight else 0.0
-    for i in range(size):
-        for j in range(i, size):
-            scatter[i, j] = scatter[j, i] = sums[i, j] - sums[i, size] * offset[j]
-        accurate &= not sums[i, i] > MOST_CANCELLATION * scatter[i, i]
-    return accurate

@@ -14,6 +14,7 @@ from fastml._core.types import Array, Matrix, Vector
 from fastml._primitives.access import load, store
 from fastml._primitives.chunks import copy_shifted, prefetch_part
 from fastml._primitives.rows import add_scaled, dot, row_of
+from fastml._primitives.streams import interleaved
 from fastml._primitives.tile import TILE_ROWS, aligned_zeros, dot_tile, round_up, tile_columns
 
 # Up to this many outputs, or rows, one dot product each beats padding them to a tile.
@@ -38,6 +39,8 @@ def multiply(
             f"do not suit data with {n_columns} columns."
         )
     out = np.empty((n_rows, n_outputs), dtype)
+    if not n_outputs:
+        return out, False
     sparse = isinstance(X, SparseRows)
     if n_rows > FEW_ROWS and not sparse and (n_outputs > FEW_OUTPUTS or origin is not None):
         work = partial(_block_by_tiles, *_pack(weights, offsets, origin, dtype))
@@ -56,7 +59,8 @@ def multiply(
 @kernel
 def _by_rows(weights: Matrix, offsets: Vector, X: Any, out: Matrix, start: int, stop: int) -> bool:
     finite = True
-    for row in range(start, stop):
+    for turn in range(stop - start):
+        row = interleaved(turn, start, stop)
         for output in range(len(weights)):
             value = dot(row_of(X, row), weights[output]) + offsets[min(output, len(offsets) - 1)]
             out[row, output] = value

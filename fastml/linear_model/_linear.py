@@ -8,9 +8,11 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from fastml._core.blocks import for_blocks
 from fastml._core.compile import kernel
 from fastml._core.estimator import Estimator
+from fastml._core.row_wise import row_wise
 from fastml._core.table import Table
 from fastml._core.types import Array, Data, Indices, Matrix
 from fastml._primitives.product import multiply
+from fastml.metrics import accuracy_score, r2_score
 
 
 def linear_scores(table: Table, coef: Any, intercept: Any, n_jobs: int | None) -> Matrix:
@@ -39,9 +41,18 @@ class LinearModel(Estimator):
         return linear_scores(self._check_input(X), self.coef_, self.intercept_, self.n_jobs)
 
 
-class LinearRegressor(RegressorMixin, LinearModel):
+class Regressor(RegressorMixin, Estimator):
+    """A regressor that is scored by fastml's own R²."""
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return R², the share of the variance of `y` that the predictions explain."""
+        return r2_score(y, self.predict(X), sample_weight=sample_weight)
+
+
+class LinearRegressor(Regressor, LinearModel):
     """`coef_` has shape (n_features,) or (n_targets, n_features)."""
 
+    @row_wise
     def predict(self, X: Data) -> Array:
         """Return the predicted target of each row, or one column per target."""
         scores = self._scores(X)
@@ -53,17 +64,23 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     classes_: Array
 
+    @row_wise
     def decision_function(self, X: Data) -> Array:
         """Return each row's score per class; for two classes one score, above zero for `classes_[1]`."""
         scores = self._scores(X)
         return scores.ravel() if scores.shape[1] == 1 else scores
 
+    @row_wise
     def predict(self, X: Data) -> Array:
         """Return the class with the highest score. A tie goes to the first class."""
         scores = self._scores(X)
         codes = np.empty(len(scores), np.intp)
         for_blocks(_choose_classes, (scores, codes), 2 * scores.shape[1], self.n_jobs)
         return self.classes_.take(codes)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the share of rows whose class is predicted correctly."""
+        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
 
 
 @kernel

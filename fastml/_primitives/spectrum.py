@@ -1,0 +1,79 @@
+"""Singular values and vectors of centred data, through a Gram matrix wherever that keeps their digits."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.linalg.lapack import dsyevd
+
+from fastml._core.types import Matrix, Vector
+from fastml._primitives.gram import Gram, out_of_range
+from fastml._primitives.root import Root, graded_svd
+from fastml._primitives.triangle import confirm_rank, from_gram, triangle_of
+
+# An eigenvalue's error is about 1e-16 of the largest, so one of this share still has eight digits.
+SMALLEST_SHARE = 1e-8
+
+
+def descending_eigh(matrix: Matrix, count: int | None = None) -> tuple[Vector, Matrix]:
+    """Return eigenvalues from the largest down, at least `count` of them, and their vectors as rows.
+
+    Only the upper triangle is read.
+    """
+    size = len(matrix)
+    if count is not None and size > 100 and 0 < count < size // 5:
+        values, vectors = eigh(
+            matrix, lower=False, subset_by_index=(size - count, size - 1), check_finite=False
+        )
+    else:
+        values, vectors, failed = dsyevd(matrix)
+        if failed:
+            raise np.linalg.LinAlgError("The eigenvalues did not converge.")
+    return np.maximum(values[::-1], 0), vectors.T[::-1]
+
+
+def column_spectrum(
+    X: Any,
+    weights: Vector | None,
+    summary: Gram,
+    make_root: Callable[[], Root],
+    smallest_used: Callable[[Vector], float],
+    *,
+    centred: bool = True,
+    count: int | None = None,
+    n_jobs: int | None = None,
+) -> tuple[Vector, Matrix]:
+    """Return X's singular values, at least `count` of them, and its right singular vectors as rows.
+
+    `smallest_used` gets the squared values, and returns the smallest number that must be accurate.
+    """
+    size = X.shape[1]
+    if not out_of_range(summary.mean, summary.scatter.diagonal() / summary.weight).any():
+        scatter = (summary.scatter if centred else summary.about(0.0))[:size, :size]
+        squares, axes = descending_eigh(scatter, count)
+        if smallest_used(squares) >= SMALLEST_SHARE * squares[0]:
+            return np.sqrt(squares), axes
+        # A small value may only be due to units, or be truly zero. Cholesky's factor copes with both.
+        triangle = from_gram(scatter, summary)
+        if (
+            triangle is not None
+            and triangle.error < SMALLEST_SHARE
+            and confirm_rank(triangle, summary, X, weights, centred, n_jobs)
+        ):
+            if triangle.rank and smallest_used(squares[: triangle.rank]) >= SMALLEST_SHARE * squares[0]:
+                squares[triangle.rank :] = 0
+                return np.sqrt(squares), axes
+            return _factor_spectrum(triangle.factor(), min(X.shape))
+    return root_spectrum(make_root(), X.shape, centred=centred)
+
+
+def root_spectrum(summary: Root, shape: tuple[int, ...], *, centred: bool) -> tuple[Vector, Matrix]:
+    """As `column_spectrum`, from the QR summary of data of this shape."""
+    return _factor_spectrum(triangle_of(summary, centred, shape[1], None).factor(), min(shape))
+
+
+def _factor_spectrum(factor: Matrix, count: int) -> tuple[Vector, Matrix]:
+    _, values, axes = graded_svd(np.pad(factor, ((0, max(0, count - len(factor))), (0, 0))))
+    values[len(factor) :] = 0
+    return values, axes

@@ -1,0 +1,212 @@
+"""One pass over the rows for the squared error and its gradient."""
+
+from functools import partial
+from operator import iadd
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._core.blocks import reduce_blocks
+from fastml._core.compile import helper, kernel
+from fastml._core.parameters import check_number
+from fastml._core.sparse import SparseRows, row_cost
+from fastml._core.table import check_table, read_only
+from fastml._core.targets import check_targets, check_weights
+from fastml._core.types import Data, Matrix, Vector
+from fastml._primitives.access import entry, load
+from fastml._primitives.chunks import copy_shifted
+from fastml._primitives.lanes import fma, total, width, zeros
+from fastml._primitives.rows import add_scaled, dot, prefetch_row, row_of
+from fastml._primitives.streams import interleaved
+from fastml._primitives.tile import round_up
+
+#: After one entry per column, the sums hold these three, each weighted.
+ERROR, SQUARED_ERROR, WEIGHT = -3, -2, -1
+ABSENT = read_only(np.empty(0))
+# About the latency of memory times its speed, with room to spare.
+ENTRIES_AHEAD = 512
+# Column-major rows are taken in runs that the second-level cache holds between their two uses.
+RUN_BYTES, SHORTEST_RUN = 2**18, 256
+
+
+class Gradient(NamedTuple):
+    """The mean squared error, and its derivatives by the coefficients and by the intercept."""
+
+    loss: float
+    coef: Vector
+    intercept: float
+
+
+def squared_error_gradient(
+    X: Data,
+    y: Data,
+    coef: Data,
+    intercept: float = 0.0,
+    *,
+    sample_weight: Data = None,
+    n_jobs: int | None = None,
+) -> Gradient:
+    """Return the mean of (X @ coef + intercept - y)² and its gradient, reading X once.
+
+    Parameters
+    ----------
+    X : array, frame or sparse matrix of shape (n_samples, n_features), or 1-D for one feature
+    y : array of shape (n_samples,)
+    coef : array of shape (n_features,)
+    intercept : float
+    sample_weight : array of shape (n_samples,), optional
+    n_jobs : int, optional
+        Threads; all cores by default.
+
+    Examples
+    --------
+    >>> squared_error_gradient([1, 2, 3], [2, 4, 6], coef=[2], intercept=1)
+    Gradient(loss=1.0, coef=array([4.]), intercept=2.0)
+    """
+    table = check_table(X, one_dimension="column", sparse=True)
+    n_rows, n_columns = table.values.shape
+    point = np.append(check_targets(coef, n_columns, "coef"), check_number("intercept", intercept))
+    y, weights = check_targets(y, n_rows), check_weights(sample_weight, n_rows)
+    sums = error_sums(table.values, y, point, weights, None, n_jobs)
+    if not np.isfinite(sums[SQUARED_ERROR]):
+        table.require_finite(n_jobs)
+    means = sums / sums[WEIGHT]
+    return Gradient(float(means[SQUARED_ERROR]), 2 * means[:ERROR], float(2 * means[ERROR]))
+
+
+def error_sums(
+    X: Any,
+    y: Vector | None,
+    point: Vector,
+    weights: Vector | None,
+    origin: Vector | None,
+    n_jobs: int | None,
+    shift: bool = False,
+) -> Vector:
+    """Return the weighted sums of e * (x - origin), e, e² and 1, where e = [x - origin, 1] @ point - y.
+
+    A missing `y` counts as zero, which makes this a product with the Hessian. With `shift` the origin is
+    subtracted from each dense row, which is slower but keeps the digits of columns that are far from zero.
+    """
+    if origin is not None and (not shift or isinstance(X, SparseRows)):
+        moved = np.append(point[:-1], point[-1] - np.einsum("i,i", origin, point[:-1]))
+        sums = error_sums(X, y, moved, weights, None, n_jobs)
+        sums[:ERROR] -= sums[ERROR] * origin
+        return sums
+    # Each block has sums of its own, so it must be long enough to pay for clearing and merging them.
+    cost = row_cost(X)
+    shortest = max(1, int(32 * X.shape[1] / cost))
+    return reduce_blocks(
+        partial(_block_sums, origin, point), iadd, (X, y, weights), cost + 4, n_jobs, shortest
+    )
+
+
+def _block_sums(
+    origin: Vector | None,
+    point: Vector,
+    X: Any,
+    y: Vector | None,
+    weights: Vector | None,
+    start: int,
+    stop: int,
+) -> Vector:
+    n_columns = X.shape[1]
+    y, weights = ABSENT if y is None else y, ABSENT if weights is None else weights
+    sums = np.zeros(n_columns + 3)
+    if isinstance(X, SparseRows):
+        _add_by_rows(X, y, weights, None, None, point, 0, sums, start, stop)
+    elif X.flags.c_contiguous:
+        padded = None if origin is None else np.append(origin, np.zeros(round_up(n_columns, 8) - n_columns))
+        shifted = None if padded is None else np.empty((1, len(padded)))
+        _add_by_rows(X, y, weights, padded, shifted, point, ENTRIES_AHEAD // n_columns, sums, start, stop)
+    else:
+        errors = np.empty(max(SHORTEST_RUN, min(2048, RUN_BYTES // (n_columns * X.itemsize))))
+        origin = np.zeros(n_columns) if origin is None else origin
+        _add_by_columns(X.T, y, weights, origin, errors, point, sums, start, stop)
+    return sums
+
+
+@kernel
+def _add_by_rows(
+    X: Any,
+    y: Vector,
+    weights: Vector,
+    origin: Vector | None,
+    shifted: Any,
+    point: Vector,
+    rows_ahead: int,
+    sums: Vector,
+    start: int,
+    stop: int,
+) -> None:
+    """Add rows start..stop to `sums`. An empty `y` is zeros and empty `weights` are ones."""
+    errors = squares = total_weight = 0.0
+    for turn in range(stop - start):
+        row = interleaved(turn, start, stop) if rows_ahead else start + turn
+        if rows_ahead:
+            prefetch_row(X, row + rows_ahead)
+        if origin is None:
+            x = row_of(X, row)
+        else:
+            copy_shifted(X, row, 1, origin, shifted)
+            x = shifted[0][: X.shape[1]]
+        weight = weights[row] if len(weights) else 1.0
+        error = dot(x, point) + (point[-1] - (y[row] if len(y) else 0.0))
+        # The row is still in cache, so the second use costs no memory traffic.
+        add_scaled(sums, weight * error, x)
+        errors += weight * error
+        squares += weight * error * error
+        total_weight += weight
+    sums[ERROR], sums[SQUARED_ERROR], sums[WEIGHT] = errors, squares, total_weight
+
+
+@kernel
+def _add_by_columns(
+    columns: Matrix,
+    y: Vector,
+    weights: Vector,
+    origin: Vector,
+    errors: Vector,
+    point: Vector,
+    sums: Vector,
+    start: int,
+    stop: int,
+) -> None:
+    """As `_add_by_rows` for column-major data: the errors of a run of rows, then each column's sum."""
+    for first in range(start, stop, len(errors)):
+        count = min(len(errors), stop - first)
+        for row in range(count):
+            errors[row] = point[-1] - (entry(y, first + row) if len(y) else 0.0)
+        for column in range(len(columns)):
+            values, shift, coef = columns[column][first:], origin[column], point[column]
+            for row in range(count):
+                errors[row] += (values[row] - shift) * coef
+        _weigh(errors[:count], weights[first : first + count], sums)
+        for column in range(len(columns)):
+            sums[column] += _shifted_dot(errors[:count], columns[column][first:], origin[column])
+
+
+@helper(reassociate=True)
+def _weigh(errors: Vector, weights: Vector, sums: Vector) -> None:
+    summed = squares = total_weight = 0.0
+    for row in range(len(errors)):
+        weight = weights[row] if len(weights) else 1.0
+        squares += weight * errors[row] * errors[row]
+        errors[row] *= weight
+        summed += errors[row]
+        total_weight += weight
+    sums[ERROR] += summed
+    sums[SQUARED_ERROR] += squares
+    sums[WEIGHT] += total_weight
+
+
+@helper
+def _shifted_dot(errors: Vector, values: Vector, shift: float) -> float:
+    sums = zeros(np.float64, 4)
+    whole = len(errors) - len(errors) % width(sums)
+    for row in range(0, whole, width(sums)):
+        sums = fma(load(values, row, sums) - shift, load(errors, row, sums), sums)
+    result = total(sums)
+    for row in range(whole, len(errors)):
+        result += (values[row] - shift) * errors[row]
+    return result

@@ -1,0 +1,231 @@
+"""Least squares and ridge: the quickest method that the data allow.
+
+One pass makes the Gram matrix. If its Cholesky factor is well-conditioned, that is the answer; if not, the
+answer is refined; and if too few digits are left even for that, a QR factorisation starts again.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from fastml._core.memory import require_memory
+from fastml._core.sparse import SparseRows
+from fastml._core.table import Table
+from fastml._core.types import Indices, Matrix, Vector
+from fastml._primitives.gram import EPSILON, Gram, gram, out_of_range
+from fastml._primitives.root import Root, finite_root, lengths
+from fastml._primitives.row_gram import is_wide
+from fastml._primitives.triangle import (
+    Triangle,
+    confirm_rank,
+    from_gram,
+    from_root,
+    orthonormal_basis,
+    rounding_level,
+    triangle_of,
+)
+from fastml.linear_model._refinement import refine
+
+# A solve that may be further off than this is refined.
+LARGEST_ERROR = 1e-10
+# Up to this many entries refinement takes under a millisecond, so the last digits are always worth having.
+ALWAYS_REFINED = 50_000
+
+
+class Problem(NamedTuple):
+    """Minimise Σ w (x·coef + intercept - y)² + alpha |coef|² for each column of `y` and entry of `alphas`."""
+
+    table: Table
+    y: Any
+    weights: Any
+    alphas: Vector
+    centred: bool
+    n_jobs: int | None
+    #: The share of a column's length that makes it independent, and the gradient that ends iteration.
+    rank_tol: float | None = None
+    tol: float | None = None
+    #: Whether a small problem is refined to the last digit even if it is well-conditioned.
+    polish: bool = True
+    positive: bool = False
+    #: What rounding took from X, where X was computed.
+    low_parts: Matrix | None = None
+
+    @property
+    def X(self) -> Any:
+        return self.table.values
+
+    @property
+    def is_polished(self) -> bool:
+        return self.polish and self.y.size * (self.X.shape[1] + 8) <= ALWAYS_REFINED
+
+
+class Solution:
+    """`points[target]` is [coef, intercept]; `low_parts` is what rounding took from it, where known."""
+
+    def __init__(self, problem: Problem, summary: Gram | Root | None = None) -> None:
+        self.points = np.zeros((problem.y.shape[1], problem.X.shape[1] + 1))
+        self.low_parts = np.zeros(self.points.shape)
+        self.squared_errors = np.zeros(len(self.points))
+        self.summary = summary
+        self.rank: int | None = None
+        self.singular: Vector | None = None
+        self.n_iter: Indices | None = None
+
+
+def by_alpha(alphas: Vector) -> list[tuple[float, Indices]]:
+    """Return each distinct penalty with the targets that have it."""
+    return [(alpha, np.flatnonzero(alphas == alpha)) for alpha in dict.fromkeys(alphas.tolist())]
+
+
+class Summaries:
+    """The two summaries of a problem's rows, each made on first use and shared by all the solves."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self._gram: Gram | None = None
+        self._root: Root | None = None
+
+    @property
+    def gram(self) -> Gram:
+        problem = self.problem
+        self._gram = self._gram or gram(problem.X, problem.y, problem.weights, problem.n_jobs)
+        return self._gram
+
+    @property
+    def root(self) -> Root:
+        self._root = self._root or finite_root(self.problem.table, self.problem.y, self.problem.weights)
+        return self._root
+
+    def solve(self, problem: Problem) -> Solution:
+        """Solve a problem on the same rows and targets, with any penalties and any leading columns."""
+        size, whole = problem.X.shape[1], self.problem.X.shape[1]
+        kept = None if size == whole else np.r_[:size, whole : whole + problem.y.shape[1]]
+        solution = None
+        if not problem.positive and (isinstance(problem.X, SparseRows) or not is_wide(problem.X)):
+            solution = solve_gram(problem, self.gram if kept is None else self.gram.select(kept))
+        return solution or solve_root(problem, self.root if kept is None else self.root.select(kept))
+
+
+@np.errstate(all="ignore")
+def solve_gram(problem: Problem, summary: Gram) -> Solution | None:
+    """Solve from the Gram matrix of the problem's rows. Return None if it cannot be trusted."""
+    size, solution = problem.X.shape[1], Solution(problem, summary)
+    if out_of_range(summary.mean, summary.scatter.diagonal() / summary.weight).any():
+        return None
+    scatter = summary.scatter if problem.centred else summary.about(0.0)
+    for alpha, targets in by_alpha(problem.alphas):
+        penalised, products = scatter[:size, :size], scatter[:size, size + targets]
+        if alpha:
+            penalised = penalised.copy()
+            penalised.flat[:: size + 1] += alpha
+        triangle = from_gram(penalised, summary)
+        if triangle is None or (problem.rank_tol or 0) ** 2 * triangle.error > EPSILON:
+            return None
+        if triangle.rank < size and (
+            alpha
+            or not confirm_rank(
+                triangle, summary, problem.X, problem.weights, problem.centred, problem.n_jobs
+            )
+        ):
+            return None
+        coef = triangle.solve(products)
+        squares = scatter.diagonal()[size + targets] - (coef * products).sum(axis=0)
+        _finish(problem, solution, alpha, targets, triangle, coef, np.maximum(squares, 0))
+    return solution
+
+
+@np.errstate(all="ignore")
+def solve_root(problem: Problem, summary: Root, *, all_rows: bool = True) -> Solution:
+    """Solve from a QR summary. Unless the problem holds `all_rows` behind it, there is no refinement."""
+    size, solution = problem.X.shape[1], Solution(problem, summary)
+    factor = summary.factor if problem.centred else summary.about_zero()
+    columns = factor[:, :size]
+    for alpha, targets in by_alpha(problem.alphas):
+        wanted, triangle = factor[:, size + targets], None
+        if problem.positive:
+            coef = _solve_positive(*with_penalty(columns, wanted, alpha))
+            solution.rank = triangle_of(summary, problem.centred, size, problem.rank_tol).rank
+        elif alpha and size > 2 * len(columns):
+            # The answer is a combination of the rows, so a basis of those makes the problem small.
+            basis = orthonormal_basis(triangle_of(summary, problem.centred, size, None).factor().T)
+            coef = basis @ solve_full_rank(*with_penalty(columns @ basis, wanted, alpha))
+        else:
+            stacked, padded = with_penalty(columns, wanted, alpha)
+            magnitude = lengths(stacked if alpha else summary.about_zero()[:, :size])
+            triangle, rotated = from_root(
+                stacked, padded, magnitude, rounding_level(summary), problem.rank_tol
+            )
+            coef, solution.rank = triangle.back_substitute(rotated), triangle.rank
+        squares = np.square(columns @ coef - wanted).sum(axis=0)
+        _finish(problem, solution, alpha, targets, triangle if all_rows else None, coef, squares)
+    return solution
+
+
+def with_penalty(columns: Matrix, targets: Matrix, alpha: float) -> tuple[Matrix, Matrix]:
+    """Return the least-squares problem that is the same as the ridge problem."""
+    if not alpha:
+        return columns, targets
+    size = columns.shape[1]
+    require_memory(4 * 8 * size**2, f"The factorisation of {size:,} columns", "Use fewer columns.")
+    return np.vstack((columns, np.sqrt(alpha) * np.eye(size))), np.pad(targets, ((0, size), (0, 0)))
+
+
+def solve_full_rank(columns: Matrix, targets: Matrix) -> Matrix:
+    """Return the least-squares solution for columns that are known to be independent."""
+    if not columns.size:
+        return np.zeros((columns.shape[1], targets.shape[1]))
+    triangle, rotated = from_root(columns, targets, lengths(columns), EPSILON, None)
+    return triangle.back_substitute(rotated)
+
+
+def _solve_positive(columns: Matrix, targets: Matrix) -> Matrix:
+    from scipy.optimize import nnls  # Slow to import, and seldom needed.
+
+    if not len(columns):
+        return np.zeros((columns.shape[1], targets.shape[1]))
+    scale, reach = (np.where(sizes > 0, sizes, 1.0) for sizes in (lengths(columns), lengths(targets)))
+    found = [nnls(columns / scale, target, maxiter=30 * len(scale))[0] for target in (targets / reach).T]
+    return np.transpose(found) * reach / scale[:, None]
+
+
+def _finish(
+    problem: Problem,
+    solution: Solution,
+    alpha: float,
+    targets: Indices,
+    triangle: Triangle | None,
+    coef: Matrix,
+    squares: Vector,
+) -> None:
+    """Enter the coefficients of some targets with their intercepts, refined if there is reason to."""
+    size, summary = len(coef), solution.summary
+    assert summary is not None
+    mean = summary.mean
+    solution.points[targets, :size], solution.squared_errors[targets] = coef.T, squares
+    if problem.centred:
+        solution.points[targets, size] = mean[size + targets] - mean[:size] @ coef
+    if triangle is None:
+        return
+    solution.rank = triangle.rank
+    if triangle.error > LARGEST_ERROR or problem.is_polished:
+        for target in targets:
+            point = solution.points[target]
+            parts, refined_squares = refine(
+                problem, target, alpha, triangle, summary, point[:size], point[size]
+            )
+            solution.points[target], solution.low_parts[target] = parts
+            solution.squared_errors[target] = refined_squares
+
+
+def as_root(summary: Gram | Root, size: int) -> Root:
+    """Return a summary to which QR factors can be merged. Only X'X, X'y and each y'y carry over."""
+    if isinstance(summary, Root):
+        return summary
+    triangle, scatter = triangle_of(summary, True, size, None), summary.scatter
+    rotated = scatter[triangle.kept, size:]
+    if triangle.rank:
+        rotated = solve_triangular(triangle.square, rotated, trans="T")
+    left = np.sqrt(np.maximum(scatter.diagonal()[size:] - np.square(rotated).sum(axis=0), 0))
+    factor = np.block([[triangle.factor(), rotated], [np.zeros((len(left), size)), np.diag(left)]])
+    return Root(summary.weight, summary.origin, summary.offset, factor, summary.n_rows)

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from sklearn.utils.estimator_checks import check_estimator
+
+from fastml.decomposition import PCA
+
+
+def with_spectrum(shape, values):
+    """Rows with mean zero and these singular values, and their directions."""
+    rng = np.random.default_rng(0)
+    left = np.linalg.qr(np.c_[np.ones(shape[0]), rng.normal(size=(shape[0], len(values)))])[0][:, 1:]
+    directions = np.linalg.qr(rng.normal(size=(shape[1], len(values))))[0].T
+    return left * values @ directions, directions
+
+
+@given(st.integers(2, 40), st.sampled_from([1, 2, 7, 33, 130]), st.booleans(), st.sampled_from("CF"))
+def test_all_components_match_an_svd_and_invert(n_rows, n_columns, whiten, order):
+    X = np.asarray(np.random.default_rng(n_rows).normal(5, 1, (n_rows, n_columns)), order=order)
+    pca = PCA(whiten=whiten).fit(X)
+    assert_allclose(pca.singular_values_, np.linalg.svd(X - X.mean(0))[1], atol=1e-10)
+    assert_allclose(pca.components_ @ pca.components_.T, np.eye(min(X.shape)), atol=1e-9)
+    assert_allclose(pca.inverse_transform(pca.transform(X)), X, atol=1e-9)
+    variances = pca.explained_variance_ > 0 if whiten else pca.explained_variance_
+    assert_allclose(pca.transform(X).var(axis=0, ddof=1), variances, atol=1e-8)
+
+
+@pytest.mark.parametrize("shape", [(300, 6), (20, 200)])
+def test_small_components_keep_their_digits(shape):
+    values = np.logspace(0, -10, 6)
+    X, directions = with_spectrum(shape, values)
+    pca = PCA(6).fit(X)
+    assert_allclose(pca.singular_values_, values, rtol=1e-5)
+    assert_allclose(np.abs((pca.components_ * directions).sum(axis=1)), 1, atol=1e-9)
+
+
+def test_columns_in_far_apart_units_and_origins():
+    signs = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]] * 5)
+    pca = PCA().fit(signs * [1e-12, 1e9, 1] + [0, 0, 1.7e9])
+    assert_allclose(pca.singular_values_, np.sqrt(20) * np.array([1e9, 1, 1e-12]), rtol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(700, 650), (400, 150), (150, 400)])
+def test_a_few_components_of_a_large_table(shape):
+    values = 0.7 ** np.arange(100.0)
+    X, directions = with_spectrum(shape, values)
+    pca = PCA(3).fit(X + 10)
+    assert_allclose(pca.explained_variance_ratio_, values[:3] ** 2 / (values**2).sum())
+    assert_allclose(np.abs(pca.components_ @ directions[:3].T), np.eye(3), atol=1e-7)
+    assert_allclose(pca.reconstruction_error(X + 10).sum(), (values[3:] ** 2).sum())
+    assert_allclose(pca.noise_variance_, (values[3:] ** 2).sum() / (shape[0] - 1) / (min(shape) - 3))
+
+
+@pytest.mark.parametrize("shape", [(50, 4), (20, 200)])
+def test_count_from_a_share_of_the_variance(shape):
+    X, _ = with_spectrum(shape, np.sqrt([50, 30, 15, 5]))
+    assert [len(PCA(share).fit(X).components_) for share in (0.4, 0.79, 0.81, 0.99)] == [1, 2, 3, 4]
+
+
+def test_mle_finds_the_signal_in_noise():
+    X, _ = with_spectrum((500, 12), [200, 100, 60])
+    assert PCA("mle").fit(X + np.random.default_rng(1).normal(size=X.shape)).n_components_ == 3
+
+
+@pytest.mark.parametrize("count", [0, 2, 5])
+def test_likelihood_is_that_of_the_models_gaussian(count):
+    X = np.random.default_rng(0).normal(size=(40, 5)) * [5, 4, 3, 2, 1]
+    pca = PCA(count).fit(X)
+    covariance = pca.get_covariance()
+    assert_allclose(covariance.trace(), X.var(axis=0, ddof=1).sum())
+    assert_allclose(pca.get_precision() @ covariance, np.eye(5), atol=1e-12)
+    assert_allclose(pca.score_samples(X), stats.multivariate_normal(X.mean(0), covariance).logpdf(X))
+    assert pca.transform(X).shape == (40, count)
+
+
+def test_threads_do_not_change_a_bit():
+    X = np.random.default_rng(0).normal(size=(30_000, 20))
+    assert_array_equal(PCA(5, n_jobs=1).fit_transform(X), PCA(5, n_jobs=5).fit_transform(X))
+
+
+@pytest.mark.parametrize("count", [4, -1, 1.0, "all"])
+def test_bad_counts_are_refused(count):
+    with pytest.raises(ValueError, match="n_components"):
+        PCA(count).fit(np.eye(3))
+
+
+def test_estimator_checks():
+    check_estimator(PCA())
