@@ -17,9 +17,9 @@ from fastml._primitives.top_k import empty_heaps, sort_heaps
 from fastml.neighbors._found import Found, Nearest, Within
 
 # In nanoseconds: less work is not worth waking a thread, and WANTED_WORK hides Python's cost per block.
-THREADED_WORK, WANTED_WORK = 300_000, 3_000_000
-# This many queries share each read of the training rows. Their entries stay in the second-level cache.
-SHARING_QUERIES, BLOCK_ENTRIES = 192, 100_000
+THREADED_WORK, WANTED_WORK = 500_000, 3_000_000
+# This many queries share each read of the training rows, if their codes and their results fit the cache.
+SHARING_QUERIES, BLOCK_ENTRIES, BLOCK_RESULTS = 384, 400_000, 60_000
 # A radius search sizes its buffers, and refuses what cannot fit, from the count for this many queries.
 COUNTED_QUERIES = 12
 
@@ -59,10 +59,10 @@ def best_places(distances: Matrix, indices: Indices, k: int) -> tuple[Indices, I
     return np.arange(len(indices))[:, None], np.lexsort((indices, distances))[:, :k]
 
 
-def _cut(queries: Any, plan: Plan, n_jobs: int | None) -> tuple[list[slice | Indices], int]:
+def _cut(queries: Any, k: float, plan: Plan, n_jobs: int | None) -> tuple[list[slice | Indices], int]:
     """Return the rows of each block of queries, and into how many parts to cut the training rows."""
     n_queries, n_columns = queries.shape
-    largest = max(4 * TILE_ROWS, BLOCK_ENTRIES // n_columns)
+    largest = min(max(4 * TILE_ROWS, BLOCK_ENTRIES // n_columns), TILE_ROWS + BLOCK_RESULTS // k)
     if n_queries * plan.cost < THREADED_WORK and n_queries <= largest:
         return [slice(None)], 1
     threads = thread_count(n_jobs)
@@ -116,7 +116,12 @@ class Searchable(ABC):
         n_queries = queries.shape[0]
         require_memory(16 * n_queries * k, "The table of neighbours", "Ask for fewer, or in batches.")
         plan = self._checked_plan(queries, k, n_jobs)
-        blocks, n_parts = _cut(queries, plan, n_jobs)
+        blocks, n_parts = _cut(queries, k, plan, n_jobs)
+        if len(blocks) == n_parts == 1 and isinstance(blocks[0], slice):  # A few queries skip the machinery.
+            found = Nearest(*empty_heaps(n_queries, k))
+            list(plan.search(queries, found, 0, 1))
+            distances, indices = sort_heaps(*found)
+            return distances.copy(), indices.copy()
         distances, indices = np.empty((n_queries, n_parts * k)), np.empty((n_queries, n_parts * k), np.intp)
 
         def task(number: int) -> Iterator[object]:
@@ -144,16 +149,19 @@ class Searchable(ABC):
         plan = self._checked_plan(queries, min(10, n_rows), n_jobs)
 
         def empty(room: int) -> Within:
-            return Within(radius, np.zeros(1, np.intp), *np.empty((2, room), np.intp), np.empty(room))
+            asking, rows = np.empty((2, room), np.intp)
+            return Within(radius, np.zeros(1, np.intp), asking, rows, np.empty(room))
 
         expected = 64.0
         if n_queries > 16 * COUNTED_QUERIES:
             sample, counted = take_rows(queries, slice(0, None, n_queries // COUNTED_QUERIES)), empty(0)
             list(plan.search(sample, counted, 0, 1))
-            expected = counted.count[0] / sample.shape[0]
+            expected = counted.total[0] / sample.shape[0]
         remedy = "Use a smaller radius, or fewer queries at a time."
         require_memory(int(32 * expected * n_queries), "The list of neighbours", remedy)
-        blocks, _ = _cut(queries, plan._replace(cost=plan.cost + 50 * expected, most_parts=1), n_jobs)
+        blocks, _ = _cut(
+            queries, 1 + expected, plan._replace(cost=plan.cost + 50 * expected, most_parts=1), n_jobs
+        )
         results: list[Any] = [None] * len(blocks)
         starts = np.zeros(n_queries + 1, np.intp)
 
@@ -161,7 +169,7 @@ class Searchable(ABC):
             block = take_rows(queries, blocks[number])
             found = empty(int((4 * expected + 64) * block.shape[0]))
             yield from plan.search(block, found, 0, 1)
-            count = int(found.count[0])
+            count = int(found.total[0])
             if count > len(found.rows):
                 require_memory(48 * count, "The list of neighbours", remedy)
                 found = empty(count)

@@ -32,7 +32,7 @@ LONGEST_CALL = 20e6
 # A filter may waste this share of the next one's whole cost before it is given up.
 PATIENCE = 0.03
 # A recheck that changes the heap costs this many plain ones. Fewer neighbours in all do not repay the calls.
-PREVIEW, FEWEST_PREVIEWED = 1.5, 100
+PREVIEW, FEWEST_PREVIEWED = 1.1, 100
 # A leader's panel, of four rows or more, is noted in a float32.
 MOST_PREVIEWED = 4 * 2**24
 GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
@@ -53,8 +53,8 @@ class Brute:
             "float64": 2 * tile,
             "direct": 5 + passes * n_columns / 6,
         }
-        self.recheck_cost = 15 + n_columns / 8 + self.costs["direct"]
-        self.stages = STAGES[1:]
+        self.recheck_cost = 30 + n_columns / 8 + self.costs["direct"]
+        self.stages: tuple[str, ...] = STAGES[1:]
         if isinstance(metric, Euclidean | Cosine) and HAS_BYTE_PRODUCTS and n_columns <= MOST_COLUMNS:
             self.stages = STAGES
         elif isinstance(metric, Chebyshev | Minkowski):  # The bound is loose; more digits cannot help.
@@ -151,11 +151,12 @@ class Brute:
         if stage == "direct":
             return n_rows * self.costs[stage] + heap
         scored = (n_rows + 2 * previewed) * round_up(n_queries, TILE_ROWS) / n_queries
-        rechecks = kept * (1.5 if stage == "codes" else 1) + (k / 2 if previewed else 16)
-        return scored * self.costs[stage] + rechecks * self.recheck_cost + heap
+        rechecks = kept * (1.6 if stage == "codes" else 1) + (k / 2 if previewed else 16)
+        preparing = (100 + self.X.shape[1]) * (2 if stage == "codes" else 1)
+        return preparing + scored * self.costs[stage] + rechecks * self.recheck_cost + heap
 
     def packing_cost(self, stage: str) -> float:
         """Return what remains to be paid before a stage can start."""
         if stage == "direct" or stage in self.packed:
             return 0
-        return 70_000 + len(self.X) * (self.X.shape[1] + (30 if stage == "codes" else 8))
+        return 100_000 + len(self.X) * (self.X.shape[1] + (35 if stage == "codes" else 12))

@@ -156,14 +156,8 @@ def code_rows(X: Matrix, frame: Frame, n_jobs: int | None) -> CodeRows:
 def code_queries(queries: Matrix, frame: Frame) -> CodeQueries:
     """Encode a block of queries."""
     words, (steps, errors, halves) = _encoded(queries, frame, 0, len(queries), are_queries=True)
-    return CodeQueries(
-        as_panels(words, TILE_ROWS).copy(),
-        steps,
-        errors,
-        halves,
-        *np.zeros((2, len(steps)), np.float32),
-        halves.copy(),
-    )
+    values, reaches = as_panels(words, TILE_ROWS).copy(), np.zeros_like(steps)
+    return CodeQueries(values, steps, errors, halves, reaches, reaches.copy(), halves.copy())
 
 
 def set_code_reach(asked: CodeQueries, query: int, reach: float, metric: Metric) -> None:

@@ -15,10 +15,10 @@ class Nearest(NamedTuple):
 
 
 class Within(NamedTuple):
-    """All pairs within a radius, in the order found. `count[0]` goes on counting when they are full."""
+    """All pairs within a radius, in the order found. `total[0]` goes on counting when they are full."""
 
     radius: float
-    count: Indices
+    total: Indices
     queries: Indices
     rows: Indices
     distances: Vector
@@ -45,10 +45,10 @@ def record(found: Any, query: Any, distance: Any, row: Any) -> Any:
     def within(found: Within, query: int, distance: float, row: int) -> bool:
         if distance > found.radius:
             return False
-        slot = found.count[0]
+        slot = found.total[0]
         if slot < len(found.rows):
             found.queries[slot], found.rows[slot], found.distances[slot] = query, row, distance
-        found.count[0] = slot + 1
+        found.total[0] = slot + 1
         return True
 
     return nearest if found.instance_class is Nearest else within

@@ -25,9 +25,11 @@ from fastml.neighbors._tree_search import search_tree
 # Up to FEW_DIMENSIONS a tree nearly always wins, and it is built once that costs SURE_SHARE of brute force.
 # Beyond, it may, and is tried for TRIAL_SHARE. Past MANY_COLUMNS even one box is dear to test.
 FEW_DIMENSIONS, MANY_COLUMNS, SURE_SHARE, TRIAL_SHARE = 5, 100, 0.7, 0.2
-TRIAL_QUERIES = 24
+TRIAL_QUERIES, TRIAL_OVERHEAD = 24, 100_000
 # What a call costs in Python, beyond a direct scan's.
 FILTER_OVERHEAD, TREE_OVERHEAD = 30_000, 5_000
+# Less work than this, over all calls so far, goes straight to the kernel that is quickest to compile.
+SMALL_JOB = 300_000
 # From here on it pays to take the queries in spatial order: each finds its leaves in the cache.
 SORTED_FROM_ROWS, SORTED_FROM_QUERIES = 10_000, 2_000
 
@@ -49,12 +51,12 @@ class Index(Searchable):
     def plan(self, queries: Matrix | SparseRows, k: int, n_jobs: int | None) -> Plan:
         n_queries = queries.shape[0]
         self._queries_seen += n_queries
-        stage, cost = self._choose_stage(k, n_queries)
+        stage, whole_cost = self._choose_stage(k, n_queries)
         if self.method in ("auto", "tree") and not isinstance(self.metric, Cosine):
-            overhead = ((stage != "direct") * FILTER_OVERHEAD - TREE_OVERHEAD) / n_queries
-            tree_cost = self._tree_cost(queries, k, cost + overhead, n_jobs)
-            if self.method == "tree" or tree_cost < cost + overhead:
+            tree_cost = self._tree_cost(queries, k, whole_cost, n_jobs)
+            if self.method == "tree" or tree_cost + TREE_OVERHEAD / n_queries < whole_cost:
                 return self._tree_plan(queries, tree_cost, n_jobs)
+        cost = self.brute.query_cost(stage, k, n_queries)
         self.brute.pack(stage, n_jobs)
         # Each block starts from the stage at which the middle one of the earlier blocks ended.
         endings: list[int] = []
@@ -80,20 +82,18 @@ class Index(Searchable):
             endings.append(brute.stages.index(stage))
 
     def _choose_stage(self, k: int, n_queries: int) -> tuple[str, float]:
-        """Return the stage of brute force to start from, and its cost for one query."""
+        """Return the stage of brute force to start from, and one query's cost with its share of the rest."""
         brute = self.brute
         if self.method not in ("auto", "brute", "tree"):
-            stage = self.method if self.method in brute.stages else "float32"
-            return stage, brute.query_cost(stage, k, n_queries)
-        best, best_cost = "direct", brute.query_cost("direct", k, n_queries)
-        lowest = best_cost
-        if best_cost * n_queries > FILTER_OVERHEAD:
-            for stage in ("codes", "float32")[brute.stages[0] != "codes" :]:
-                cost = brute.query_cost(stage, k, n_queries)
-                whole = cost + FILTER_OVERHEAD / n_queries + brute.packing_cost(stage) / self._queries_seen
-                if whole < lowest:
-                    best, best_cost, lowest = stage, cost, whole
-        return best, best_cost
+            return self.method if self.method in brute.stages else "float32", math.inf
+        best, lowest = "direct", brute.query_cost("direct", k, n_queries)
+        if lowest * n_queries > FILTER_OVERHEAD and lowest * self._queries_seen > SMALL_JOB:
+            for stage in ("codes", "float32") if "codes" in brute.stages else ("float32",):
+                cost = brute.query_cost(stage, k, n_queries) + FILTER_OVERHEAD / n_queries
+                cost += brute.packing_cost(stage) / self._queries_seen
+                if cost < lowest:
+                    best, lowest = stage, cost
+        return best, lowest
 
     @cached_property
     def _dimensions(self) -> float:
@@ -110,9 +110,9 @@ class Index(Searchable):
 
     def _tree_may_repay(self, brute_cost: float) -> bool:
         n_rows, n_columns = self.X.shape
-        share = (
-            150_000 + 60 * n_columns**2 + n_rows * math.log2(2 + n_rows / 32) * (1.5 + 0.5 * n_columns)
-        ) / max(1, brute_cost)
+        building = n_rows * math.log2(2 + n_rows / 32) * (1.5 + 0.4 * n_columns)
+        share = (TRIAL_OVERHEAD + 60 * n_columns**2 + building) / max(1, brute_cost)
+        share += TRIAL_QUERIES / 4 / self._queries_seen
         if share >= SURE_SHARE or n_columns > MANY_COLUMNS:
             return False
         # A search visits about 2**dimensions leaves, so with more than this it visits most.
@@ -130,9 +130,9 @@ class Index(Searchable):
             source = queries if enough else self.X
             sample = source[:: -(-len(source) // TRIAL_QUERIES)]
             found = Nearest(*empty_heaps(len(sample), k))
-            cost = next(search_tree(self.tree, sample, self.metric, found, max(0.0, to_beat) * len(sample)))
-            searched = max(1, np.count_nonzero(found.distances[:, 0] < np.inf))
-            self._tree_costs[k] = cost / searched + 12 * k * math.log2(k)  # The kernel counts no heap.
+            cost = next(search_tree(self.tree, sample, self.metric, found, to_beat * len(sample)))
+            searched = int((found.distances[:, 0] < np.inf).sum()) or 1
+            self._tree_costs[k] = cost / searched + 5 * k * math.log2(k)  # The kernel counts no heap.
         return self._tree_costs[k]
 
     def _tree_plan(self, queries: Any, cost: float, n_jobs: int | None) -> Plan:

@@ -54,9 +54,8 @@ def _search(
 def _merge(k: int, first: Candidates, second: Candidates) -> Candidates:
     indices = np.hstack([first[0], second[0]])
     best = best_places(np.hstack([first[1].distances, second[1].distances]), indices, k)
-    fields: Any = (
-        a if a is None else np.hstack([a, b])[best] for a, b in zip(first[1], second[1], strict=True)
-    )  # type: ignore[list-item]
+    pairs: Any = zip(first[1], second[1], strict=True)
+    fields: list[Any] = [None if pair[0] is None else np.hstack(pair)[best] for pair in pairs]
     return indices[best], Ballots(*fields)
 
 

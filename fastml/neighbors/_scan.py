@@ -69,6 +69,11 @@ def _set_reach(asked: Any, query: Any, reach: Any, metric: Any) -> Any:
 
 
 @helper(inline=False)
+def _set_limit(asked: Any, query: int, limit: float, metric: Metric, scale: float, n_columns: int) -> None:
+    _set_reach(asked, query, scale * reach(metric, limit, n_columns), metric)
+
+
+@helper(inline=False)
 def _recheck(
     X: Matrix, queries: Matrix, metric: Metric, found: Found, asked: Any, scale: float, pairs: Indices
 ) -> int:
@@ -77,7 +82,7 @@ def _recheck(
     for pair in range(len(pairs)):
         query, row = pairs[pair, 0], pairs[pair, 1]
         if record(found, query, distance(metric, X[row], queries[query]), row):
-            _set_reach(asked, query, scale * reach(metric, limit_of(found, query), X.shape[1]), metric)
+            _set_limit(asked, query, limit_of(found, query), metric, scale, X.shape[1])
         else:
             wasted += 1
     return wasted
@@ -113,7 +118,7 @@ def _queue_survivors(
         mask = entry(masks, member)
         while mask:
             survivor = row + lowest_bit(mask)
-            mask &= mask - 1
+            mask ^= 1 << lowest_bit(mask)  # With 64 lanes, mask - 1 could overflow.
             prefetch_row(X, survivor)
             waiting[count, 0], waiting[count, 1] = group + member, survivor
             count += 1
@@ -185,8 +190,7 @@ def filtered_scan(
         raise ValueError("panels of the wrong width")
     waiting, previewing = scratch.waiting, leaders.size > 0
     for query in range(len(queries)):
-        limit = 0.0 if previewing else limit_of(found, query)
-        _set_reach(asked, query, scale * reach(metric, limit, X.shape[1]), metric)
+        _set_limit(asked, query, 0.0 if previewing else limit_of(found, query), metric, scale, X.shape[1])
     done = count = 0
     while done < len(chunks) and credit[0] >= 0:
         first, last = chunks[done, 0] // lanes, (chunks[done, 1] + lanes - 1) // lanes

@@ -55,9 +55,14 @@ def check_k(name: str, k: Any, n_rows: int, rows: str = "rows") -> int:
 def nearest_others(index: Searchable, queries: Any, own: Indices, k: int, n_jobs: int | None) -> Neighbors:
     """Return the k nearest rows to each query apart from row `own[query]`, which may be -1."""
     distances, indices = index.nearest(queries, k + 1, n_jobs)
-    others = indices != own[:, None]
-    others[:, -1] &= ~others.all(axis=1)  # Earlier copies of a row can crowd it out of its own list.
-    return Neighbors(distances[others].reshape(-1, k), indices[others].reshape(-1, k))
+    result = Neighbors(distances[:, 1:].copy(), indices[:, 1:].copy())
+    # A row nearly always heads its own list, but earlier copies of it come first, and can crowd it out.
+    odd = np.flatnonzero(indices[:, 0] != own)
+    others = indices[odd] != own[odd, None]
+    others[:, -1] &= ~others.all(axis=1)
+    for kept, found in zip(result, (distances, indices), strict=True):
+        kept[odd] = found[odd][others].reshape(-1, k)
+    return result
 
 
 def knn_search(

@@ -140,7 +140,7 @@ def _search(
             passing = bits(overlaps - load(known.halves, first, like) >= bar)
             while passing:
                 lane = lowest_bit(passing)
-                passing &= passing - 1
+                passing ^= 1 << lane
                 row = first + lane
                 size = known.sizes[row] + asked.sizes[query]
                 if reinterpret(overlaps, np.int32)[lane] == UNTOUCHED and size >= 0:
