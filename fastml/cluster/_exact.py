@@ -14,8 +14,8 @@ from fastml._primitives.rows import add_scaled, row_of
 
 # Far above the relative error of a float64 distance, so that a skipped row is one that it would not move.
 SLACK = 1e-9
-# Rows to an int64 of flags, short of its sign bit.
-WORD = 60
+# Rows to an int64 of flags.
+WORD = 64
 # Scattered rows are asked for this far ahead: about one trip to memory.
 ROWS_AHEAD = 8
 #: The columns of `Totals.tallies`.
@@ -159,8 +159,9 @@ def find_expired(marks: Marks, rows: Indices, start: int, stop: int) -> int:
     count = 0
     for first in range(start, stop, WORD):
         word = 0
-        for row in range(min(first + WORD, stop) - 1, first - 1, -1):
-            word += word + (not entry(marks.expiry, row) > entry(marks.travelled, entry(marks.labels, row)))
+        for row in range(first, min(first + WORD, stop)):
+            expired = not entry(marks.expiry, row) > entry(marks.travelled, entry(marks.labels, row))
+            word |= int(expired) << (row - first)
         count = list_bits(word, first, rows, count)
     return count
 
