@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.compile import by_type
+from fastml._core.compile import by_type, helper
 from fastml._primitives.lanes import fma, maximum, minimum, reinterpret, repeat, select
 
 # ln 2 in two parts. The first has few digits, so its product with an exponent is exact.
@@ -41,3 +41,47 @@ def exp(x: Any) -> Any:
 
     real = info.dtype.type
     return body
+
+
+@by_type
+def log(x: Any) -> Any:
+    """Return the natural logarithm in each lane, to about two units in the last place."""
+    single = x.dtype.bitwidth == 32
+    info = np.finfo(np.float32 if single else np.float64)
+    real, integer = info.dtype.type, np.int32 if single else np.int64
+    digits, bias, tiny = int(info.nmant), int(info.maxexp) - 1, float(info.tiny)
+    one, root_half, whole = (int(real(value).view(integer)) for value in (1, math.sqrt(0.5), 2.0**digits))
+    fraction_bits, enlarge = 2**digits - 1, 2.0**digits
+    odd_terms = tuple(2 / power for power in range(9 if single else 21, 1, -2))
+
+    def body(x: Any) -> Any:
+        # x = mantissa * 2**exponent, with the mantissa within a factor of sqrt(2) of 1.
+        subnormal = x < tiny
+        word = reinterpret(select(subnormal, x * enlarge, x), integer) + (one - root_half)
+        mantissa = reinterpret((word & fraction_bits) + root_half, real)
+        exponent = reinterpret((word >> digits) | whole, real) - (enlarge + bias)
+        exponent = select(subnormal, exponent - digits, exponent)
+        # log(mantissa) = 2 atanh(ratio), whose series has only odd powers.
+        ratio = (mantissa - 1.0) / (mantissa + 1.0)
+        square, series = ratio * ratio, repeat(odd_terms[0], x)
+        for term in range(1, len(odd_terms)):
+            series = fma(series, square, odd_terms[term])
+        result = fma(exponent, LN2_HIGH, fma(ratio, fma(series, square, 2.0), exponent * LN2_LOW))
+        result = select(x > 0.0, result, select(x == 0.0, repeat(-np.inf, x), np.nan))
+        return select(x == np.inf, x, result)
+
+    return body
+
+
+@helper
+def log1p(x: Any) -> Any:
+    """Return log(1 + x) in each lane, accurately also where x is tiny."""
+    rounded = 1.0 + x
+    correction = (x - (rounded - 1.0)) / rounded
+    return log(rounded) + select(correction == correction, correction, 0.0)
+
+
+@helper
+def sigmoid(x: Any) -> Any:
+    """Return 1 / (1 + e**-x) in each lane."""
+    return 1.0 / (1.0 + exp(-x))

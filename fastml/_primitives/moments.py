@@ -1,0 +1,234 @@
+"""Each column's weighted mean, deviation and range, from one pass that does not copy X.
+
+A block sums distances from one of its own rows, and means are held as that origin plus a small offset,
+so timestamps lose no digits. A constant column is known by its range, with no tolerance.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from fastml._core.blocks import reduce_blocks
+from fastml._core.compile import by_type, helper, kernel
+from fastml._core.sparse import SparseRows, row_cost
+from fastml._core.table import Table, read_only
+from fastml._core.types import Matrix, Vector
+from fastml._primitives.access import entry, load, load_first, prefetch, store
+from fastml._primitives.lanes import (
+    fma,
+    largest,
+    maximum,
+    minimum,
+    repeat,
+    select,
+    smallest,
+    total,
+    width,
+    zeros,
+)
+
+# The rows of a kernel's `sums`: five results, the frame that it is given, and the weight of stored entries.
+WEIGHT, FIRST, SECOND, LOW, HIGH, ORIGIN, SCALE, STORED = range(8)
+# Rows that are summed in registers. Wide rows are that many streams, which the cache must hold.
+CHUNK_ROWS = 16
+# A block is summed again, about its mean, if centring would cancel more than this factor.
+MOST_CANCELLATION = 1024.0
+# It is also summed again, scaled, if a range is further than this power of two from 1: squares may not fit.
+SAFE_EXPONENT = 300
+# Finishing and merging a summary costs as much as this many dense rows.
+SUMMARY_ROWS = 128
+MOST_LANES = 8
+NO_WEIGHTS = read_only(np.empty(0))
+
+
+class Moments(NamedTuple):
+    """One entry per column in each field. A column of weight zero has offset and deviation zero."""
+
+    weight: Vector
+    origin: Vector
+    offset: Vector
+    #: The population's: the root of the weighted mean of squared distances from the mean.
+    deviation: Vector
+    #: Over the rows of weight above zero.
+    low: Vector
+    high: Vector
+
+    @property
+    def mean(self) -> Vector:
+        return self.origin + self.offset
+
+    @property
+    def variance(self) -> Vector:
+        with np.errstate(over="ignore"):
+            return self.deviation**2
+
+
+def column_moments(
+    table: Table, weights: Vector | None, n_jobs: int | None, *, skip_nan: bool = False
+) -> Moments:
+    """Summarise the columns of a dense or sparse table, refusing infinity, and NaN unless `skip_nan`."""
+    X = table.values
+    summarise = partial(summarise_moments, skip_nan=skip_nan)
+    multiple = CHUNK_ROWS * int(1 + SUMMARY_ROWS * X.shape[1] / row_cost(X) / CHUNK_ROWS)
+    moments = reduce_blocks(summarise, merge_moments, (X, weights), row_cost(X), n_jobs, multiple)
+    if not np.isfinite(moments.deviation).all():
+        table.require_finite(n_jobs, allow_nan=skip_nan)
+        raise ValueError(f"The weighted sums of {table.argument} overflow. Divide it by a large number.")
+    return moments
+
+
+def summarise_moments(
+    X: Any, weights: Vector | None, start: int, stop: int, skip_nan: bool = False
+) -> Moments:
+    """Return the summary of rows start..stop. Infinity, or NaN that is not skipped, shows in `deviation`."""
+    n_columns, sparse = X.shape[1], isinstance(X, SparseRows)
+    # A sparse entry touches one column's sums, which should then share a cache line.
+    padded = np.zeros((8, n_columns + MOST_LANES), order="F" if sparse else "C")
+    sums, summary = padded[:, :n_columns], np.empty((len(Moments._fields), n_columns))
+    if not sparse:
+        sums[ORIGIN] = X[start if weights is None else start + int(weights[start:stop].argmax())]
+    sums[SCALE] = 1
+    weights = NO_WEIGHTS if weights is None else read_only(weights)
+    for _ in range(3):  # At worst once to find the scale, and once more to find the origin.
+        if _summarise(X, weights, 0.0 if skip_nan else np.nan, padded, summary, start, stop):
+            break
+    return Moments(*summary)
+
+
+def merge_moments(first: Moments, second: Moments) -> Moments:
+    """Return the summary of both sets of rows."""
+    weight = first.weight + second.weight
+    with np.errstate(all="ignore"):  # The caller finds NaN in the deviation.
+        divisor = np.where(weight > 0, weight, 1)
+        share, other_share = first.weight / divisor, second.weight / divisor
+        origin = np.where(share >= other_share, first.origin, second.origin)
+        one, other = (first.origin - origin) + first.offset, (second.origin - origin) + second.offset
+        root, other_root = np.sqrt(share), np.sqrt(other_share)
+        parts = np.abs(
+            [root * first.deviation, other_root * second.deviation, root * other_root * (one - other)]
+        )
+        unit = parts.max(axis=0)  # Squares are taken in this unit, so that they cannot overflow.
+        parts /= np.where(unit > 0, unit, 1)
+        deviation = unit * np.sqrt((parts * parts).sum(axis=0))
+        offset = share * one + other_share * other
+    low, high = np.minimum(first.low, second.low), np.maximum(first.high, second.high)
+    return Moments(weight, origin, offset, deviation, low, high)
+
+
+@kernel
+def _summarise(
+    X: Any, weights: Vector, for_nan: float, sums: Matrix, summary: Matrix, start: int, stop: int
+) -> bool:
+    """Fill `summary`. Return whether it is accurate; if not, `sums` holds a better frame to try."""
+    for column in range(X.shape[1]):
+        sums[WEIGHT, column] = sums[FIRST, column] = sums[SECOND, column] = sums[STORED, column] = 0.0
+        sums[LOW, column], sums[HIGH, column] = np.inf, -np.inf
+        if not abs(sums[ORIGIN, column]) < np.inf:
+            sums[ORIGIN, column] = 0.0
+    _add_rows(X, weights, for_nan, sums, start, stop)
+    accurate = True
+    for column in range(X.shape[1]):
+        weight, origin, scale = sums[WEIGHT, column], sums[ORIGIN, column], sums[SCALE, column]
+        low, high, second = sums[LOW, column], sums[HIGH, column], sums[SECOND, column]
+        offset = sums[FIRST, column] / weight
+        variance = second / weight - offset * offset
+        deviation = np.sqrt(abs(variance)) / scale
+        offset /= scale
+        if not low < high and second == second and high < np.inf and low > -np.inf:
+            origin, offset, deviation = low if weight else 0.0, 0.0, 0.0
+        elif not 2.0**-SAFE_EXPONENT < (high - low) * scale < 2.0**SAFE_EXPONENT:
+            accurate = False
+            sums[SCALE, column] = (
+                2.0 ** (2 * SAFE_EXPONENT) if high - low < 1 else 2.0 ** (-2 * SAFE_EXPONENT)
+            )
+        elif second > MOST_CANCELLATION * weight * variance:
+            accurate = False
+            sums[ORIGIN, column] += offset
+        for field, value in enumerate((weight, origin, offset, deviation, low, high)):
+            summary[field, column] = value
+    return accurate
+
+
+@helper
+def _add_values(sums: tuple[Any, ...], x: Any, weight: Any, origin: Any, scale: Any, for_nan: float) -> Any:
+    """Return the five sums with one more value in each lane. NaN counts as `for_nan` with weight zero."""
+    present = x == x
+    weight = select(present, weight, 0.0)
+    distance = select(present, (x - origin) * scale, for_nan)
+    weighted = weight * distance
+    counted = select(weight > 0.0, x, np.nan)  # `minimum` and `maximum` pass over NaN.
+    return (
+        sums[WEIGHT] + weight,
+        sums[FIRST] + weighted,
+        fma(weighted, distance, sums[SECOND]),
+        minimum(counted, sums[LOW]),
+        maximum(counted, sums[HIGH]),
+    )
+
+
+@by_type
+def _add_rows(X: Any, weights: Any, for_nan: Any, sums: Any, start: Any, stop: Any) -> Any:
+    if not isinstance(X, types.Array):
+        return _add_sparse
+    return _add_by_rows if X.layout == "C" else _add_by_columns
+
+
+def _add_by_rows(X: Matrix, weights: Vector, for_nan: float, sums: Matrix, start: int, stop: int) -> None:
+    like = zeros(np.float64, 1)
+    for first in range(start, stop, CHUNK_ROWS):
+        for column in range(0, X.shape[1], width(like)):
+            origin, scale = load(sums, (ORIGIN, column), like), load(sums, (SCALE, column), like)
+            held = (like, like, like, load(sums, (LOW, column), like), load(sums, (HIGH, column), like))
+            for row in range(first, min(first + CHUNK_ROWS, stop)):
+                prefetch(X, (row + CHUNK_ROWS, column))
+                x = load_first(X, (row, column), like, X.shape[1] - column)
+                weight = repeat(entry(weights, row) if len(weights) else 1.0, like)
+                held = _add_values(held, x, weight, origin, scale, for_nan)
+            for field in range(len(held)):
+                before = load(sums, (field, column), like) if field < LOW else like
+                store(sums, (field, column), before + held[field])
+
+
+def _add_by_columns(X: Matrix, weights: Vector, for_nan: float, sums: Matrix, start: int, stop: int) -> None:
+    like, columns = zeros(np.float64, 1), X.T
+    for column in range(X.shape[1]):
+        origin, scale = sums[ORIGIN, column], sums[SCALE, column]
+        held = (like, like, like, like + np.inf, like - np.inf)
+        whole = stop - (stop - start) % width(like)
+        for row in range(start, whole, width(like)):
+            weight = load(weights, row, like) if len(weights) else like + 1.0
+            held = _add_values(held, load(columns, (column, row), like), weight, origin, scale, for_nan)
+        for row in range(whole, stop):  # Each fills all the lanes, which share its weight.
+            weight = like + (weights[row] if len(weights) else 1.0) / width(like)
+            held = _add_values(held, like + X[row, column], weight, origin, scale, for_nan)
+        for field in range(LOW):
+            sums[field, column] = total(held[field])
+        sums[LOW, column], sums[HIGH, column] = smallest(held[LOW]), largest(held[HIGH])
+
+
+def _add_sparse(X: Any, weights: Vector, for_nan: float, sums: Matrix, start: int, stop: int) -> None:
+    all_rows = 0.0
+    for row in range(start, stop):
+        weight = weights[row] if len(weights) else 1.0
+        all_rows += weight
+        for stored in range(X.indptr[row], X.indptr[row + 1]):
+            column, x = entry(X.indices, stored), np.float64(entry(X.data, stored))
+            sums[STORED, column] += weight
+            if x == x:
+                _add_entry(sums, column, x, weight)
+            else:
+                sums[SECOND, column] += for_nan
+    for column in range(X.shape[1]):
+        _add_entry(sums, column, 0.0, all_rows - sums[STORED, column])
+
+
+@helper
+def _add_entry(sums: Matrix, column: int, x: float, weight: float) -> None:
+    distance = (x - sums[ORIGIN, column]) * sums[SCALE, column]
+    sums[WEIGHT, column] += weight
+    sums[FIRST, column] += weight * distance
+    sums[SECOND, column] += weight * distance * distance
+    if weight > 0:
+        sums[LOW, column], sums[HIGH, column] = min(sums[LOW, column], x), max(sums[HIGH, column], x)
