@@ -13,6 +13,8 @@ from fastml._primitives.access import entry, load, load_first, prefetch, store
 from fastml._primitives.lanes import Lanes, convert, shuffle, width, zeros
 from fastml._primitives.rows import prefetch_row
 
+COLUMN_TURNS = 4
+
 
 @intrinsic
 def transpose_four(_typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
@@ -90,8 +92,10 @@ def prefetch_part(X: Any, first: Any, count: Any, part: Any, parts: Any) -> Any:
             prefetch_row(X, first + row)
 
     def by_columns(X: Matrix, first: int, count: int, part: int, parts: int) -> None:
-        for column in range(part * X.shape[1] // parts, (part + 1) * X.shape[1] // parts):
-            for row in range(0, count, CACHE_LINE_BYTES // X.itemsize):
+        # Memory is slow at short runs. So the columns take turns, and each asks for several chunks at once.
+        turn = part * COLUMN_TURNS + first // count % COLUMN_TURNS
+        for column in range(turn, X.shape[1], COLUMN_TURNS * parts):
+            for row in range(0, COLUMN_TURNS * count, CACHE_LINE_BYTES // X.itemsize):
                 prefetch(X, (first + row, column))
 
     return by_rows if X.layout == "C" else by_columns

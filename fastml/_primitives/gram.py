@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._core.blocks import reduce_blocks
+from fastml._core.compile import helper, kernel
 from fastml._core.cpu import CACHE_LINE_BYTES
 from fastml._core.memory import require_memory
 from fastml._core.sparse import SparseRows, row_cost
@@ -40,6 +41,10 @@ class Gram(NamedTuple):
     @property
     def mean(self) -> Vector:
         return self.origin + self.offset
+
+    def in_range(self) -> bool:
+        """Return whether every column is finite, with squares far from overflow and underflow."""
+        return _all_in_range(self.origin, self.offset, self.scatter, self.weight)
 
     def select(self, columns: Indices) -> "Gram":
         """Return the summary of some columns."""
@@ -84,15 +89,25 @@ def gram_row_cost(X: Any, size: int) -> float:
     )
 
 
+@helper
 def is_constant(mean: Vector, variance: Vector) -> Array:
     """Return which columns vary by no more than the rounding of their values."""
     return variance <= (EPSILON * mean) ** 2
 
 
+@helper
 def out_of_range(mean: Vector, variance: Vector) -> Array:
     """Return which columns are not finite, or have squares near overflow or underflow."""
     size = np.abs(mean) + np.sqrt(np.abs(variance))
     return ~(size < LARGEST_VALUE) | ((size < 1 / LARGEST_VALUE) & (size > 0))
+
+
+@kernel
+def _all_in_range(origin: Vector, offset: Vector, scatter: Matrix, weight: float) -> bool:
+    extreme = False
+    for i in range(len(origin)):
+        extreme |= out_of_range(origin[i] + offset[i], scatter[i, i] / weight)
+    return not extreme
 
 
 def kernel_arguments(y: Array | None, weights: Vector | None) -> tuple[Matrix, Vector]:

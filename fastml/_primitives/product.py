@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from fastml._core.blocks import reduce_blocks
-from fastml._core.compile import kernel
+from fastml._core.compile import helper, kernel
 from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.table import read_only
 from fastml._core.types import Array, Matrix, Vector
 from fastml._primitives.access import load, store
 from fastml._primitives.chunks import copy_shifted, prefetch_part
 from fastml._primitives.rows import add_scaled, dot, row_of
-from fastml._primitives.streams import interleaved
 from fastml._primitives.tile import TILE_ROWS, aligned_zeros, dot_tile, round_up, tile_columns
 
 # Up to this many outputs, or rows, one dot product each beats padding them to a tile.
@@ -22,6 +21,8 @@ FEW_OUTPUTS, FEW_ROWS = 2, 16
 CHUNK_ROWS = 8 * TILE_ROWS
 # Column-major input is read in runs of this many rows, long enough for the hardware to prefetch.
 RUN_ROWS = 2048
+# The hardware prefetches each sequential stream only so far ahead, so one stream leaves bandwidth unused.
+STREAMS = 4
 
 
 def multiply(
@@ -56,11 +57,18 @@ def multiply(
     return out, reduce_blocks(work, and_, (X, out), (row_cost(X) + 4) * n_outputs, n_jobs)
 
 
+@helper
+def _interleaved(turn: int, start: int, stop: int) -> int:
+    """Return the row to read on `turn` (from 0): each quarter of start..stop gives one in rotation."""
+    length = (stop - start) // STREAMS
+    return start + (turn % STREAMS * length + turn // STREAMS if turn < STREAMS * length else turn)
+
+
 @kernel
 def _by_rows(weights: Matrix, offsets: Vector, X: Any, out: Matrix, start: int, stop: int) -> bool:
     finite = True
     for turn in range(stop - start):
-        row = interleaved(turn, start, stop)
+        row = _interleaved(turn, start, stop)
         for output in range(len(weights)):
             value = dot(row_of(X, row), weights[output]) + offsets[min(output, len(offsets) - 1)]
             out[row, output] = value

@@ -8,7 +8,7 @@ from scipy.linalg import eigh
 from scipy.linalg.lapack import dsyevd
 
 from fastml._core.types import Matrix, Vector
-from fastml._primitives.gram import Gram, out_of_range
+from fastml._primitives.gram import Gram
 from fastml._primitives.root import Root, graded_svd
 from fastml._primitives.triangle import confirm_rank, from_gram, triangle_of
 
@@ -49,7 +49,7 @@ def column_spectrum(
     `smallest_used` gets the squared values, and returns the smallest number that must be accurate.
     """
     size = X.shape[1]
-    if not out_of_range(summary.mean, summary.scatter.diagonal() / summary.weight).any():
+    if summary.in_range():
         scatter = (summary.scatter if centred else summary.about(0.0))[:size, :size]
         squares, axes = descending_eigh(scatter, count)
         if smallest_used(squares) >= SMALLEST_SHARE * squares[0]:

@@ -13,6 +13,7 @@ from scipy.linalg import qr, qr_multiply, solve_triangular
 from scipy.linalg.lapack import dpocon, dpotrf, dpotrs, dpstrf
 
 from fastml._core.blocks import reduce_blocks
+from fastml._core.compile import kernel
 from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.gram import EPSILON, Gram, filled_rows, is_constant, kernel_arguments
 from fastml._primitives.root import Root, lengths
@@ -97,18 +98,16 @@ def rounding_level(summary: Any) -> float:
     return EPSILON * (16 + (summary.n_rows + len(summary.origin)) ** 0.5 / 2)
 
 
-def from_gram(scatter: Matrix, summary: Gram, *, certain: bool = False) -> Triangle | None:
-    """Return the Cholesky factor of `scatter`, or None if it is too ill-conditioned and not `certain`.
+def from_gram(
+    scatter: Matrix, summary: Gram, alpha: float = 0.0, *, certain: bool = False
+) -> Triangle | None:
+    """Return the Cholesky factor of scatter + alpha I, or None if it is ill-conditioned and not `certain`.
 
     Dropped columns only look dependent, to half the digits: `confirm_rank` settles it.
     """
-    size, squares = len(scatter), scatter.diagonal()
-    mean = summary.mean[:size]
-    varies = ~is_constant(mean, squares / summary.weight)
-    scale = np.sqrt(np.where(varies, squares, 1.0))
-    inverse = varies / scale
-    scaled = scatter * inverse
-    scaled *= inverse[:, None]
+    size, scaled = len(scatter), np.array(scatter, order="C")
+    scale, inverse = np.empty((2, size))
+    farthest = _to_unit_diagonal(scaled, alpha, summary.mean, summary.weight, scale, inverse)
     upper, failed = dpotrf(scaled.T)
     order, rank = np.arange(size), size
     if failed or upper.diagonal().min() ** 2 < 0.1 / LARGEST_CONDITION:
@@ -116,11 +115,29 @@ def from_gram(scatter: Matrix, summary: Gram, *, certain: bool = False) -> Trian
         upper, order = np.triu(upper[:rank]), pivots - 1
     # The estimate is for a norm of 1, which is right for what matters: 1 / the smallest eigenvalue.
     smallest = dpocon(upper[:, :rank], 1.0)[0] if rank else 1.0
-    noise = rounding_level(summary) ** 2 * (1 + summary.weight * np.square(mean * inverse).max())
+    noise = rounding_level(summary) ** 2 * (1 + farthest)
     if not (certain or smallest > max(1 / LARGEST_CONDITION, noise)):
         return None
     upper *= scale[order]
     return Triangle(upper, order, scale, EPSILON / max(smallest, EPSILON))
+
+
+@kernel
+def _to_unit_diagonal(
+    scatter: Matrix, alpha: float, mean: Vector, weight: float, scale: Vector, inverse: Vector
+) -> float:
+    """Add `alpha` and scale in place, clearing constant columns. Return the largest (mean / deviation)²."""
+    farthest = 0.0
+    for i in range(len(scale)):
+        scatter[i, i] += alpha
+        varies = not is_constant(mean[i], scatter[i, i] / weight)
+        scale[i] = np.sqrt(scatter[i, i]) if varies else 1.0
+        inverse[i] = varies / scale[i]
+        farthest = max(farthest, weight * (mean[i] * inverse[i]) ** 2)
+    for i in range(len(scale)):
+        for j in range(len(scale)):
+            scatter[i, j] *= inverse[i] * inverse[j]
+    return farthest
 
 
 def confirm_rank(

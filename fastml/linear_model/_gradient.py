@@ -13,18 +13,16 @@ from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.table import check_table, read_only
 from fastml._core.targets import check_targets, check_weights
 from fastml._core.types import Data, Matrix, Vector
-from fastml._primitives.access import entry, load
+from fastml._primitives.access import entry, load, prefetch, store
 from fastml._primitives.chunks import copy_shifted
 from fastml._primitives.lanes import fma, total, width, zeros
-from fastml._primitives.rows import add_scaled, dot, prefetch_row, row_of
-from fastml._primitives.streams import interleaved
+from fastml._primitives.rows import add_scaled, dot, row_of
 from fastml._primitives.tile import round_up
 
 #: After one entry per column, the sums hold these three, each weighted.
 ERROR, SQUARED_ERROR, WEIGHT = -3, -2, -1
+Totals = tuple[float, float, float]
 ABSENT = read_only(np.empty(0))
-# About the latency of memory times its speed, with room to spare.
-ENTRIES_AHEAD = 512
 # Column-major rows are taken in runs that the second-level cache holds between their two uses.
 RUN_BYTES, SHORTEST_RUN = 2**18, 256
 
@@ -114,11 +112,12 @@ def _block_sums(
     y, weights = ABSENT if y is None else y, ABSENT if weights is None else weights
     sums = np.zeros(n_columns + 3)
     if isinstance(X, SparseRows):
-        _add_by_rows(X, y, weights, None, None, point, 0, sums, start, stop)
-    elif X.flags.c_contiguous:
-        padded = None if origin is None else np.append(origin, np.zeros(round_up(n_columns, 8) - n_columns))
-        shifted = None if padded is None else np.empty((1, len(padded)))
-        _add_by_rows(X, y, weights, padded, shifted, point, ENTRIES_AHEAD // n_columns, sums, start, stop)
+        _add_by_rows(X, y, weights, None, None, point, sums, start, stop)
+    elif X.flags.c_contiguous and origin is None:
+        _add_by_fours(X, y, weights, point, sums, start, stop)
+    elif X.flags.c_contiguous and origin is not None:
+        padded = np.append(origin, np.zeros(round_up(n_columns, 8) - n_columns))
+        _add_by_rows(X, y, weights, padded, np.empty((1, len(padded))), point, sums, start, stop)
     else:
         errors = np.empty(max(SHORTEST_RUN, min(2048, RUN_BYTES // (n_columns * X.itemsize))))
         origin = np.zeros(n_columns) if origin is None else origin
@@ -134,30 +133,69 @@ def _add_by_rows(
     origin: Vector | None,
     shifted: Any,
     point: Vector,
-    rows_ahead: int,
     sums: Vector,
     start: int,
     stop: int,
 ) -> None:
     """Add rows start..stop to `sums`. An empty `y` is zeros and empty `weights` are ones."""
-    errors = squares = total_weight = 0.0
-    for turn in range(stop - start):
-        row = interleaved(turn, start, stop) if rows_ahead else start + turn
-        if rows_ahead:
-            prefetch_row(X, row + rows_ahead)
+    totals = (0.0, 0.0, 0.0)
+    for row in range(start, stop):
         if origin is None:
             x = row_of(X, row)
         else:
             copy_shifted(X, row, 1, origin, shifted)
             x = shifted[0][: X.shape[1]]
-        weight = weights[row] if len(weights) else 1.0
-        error = dot(x, point) + (point[-1] - (y[row] if len(y) else 0.0))
+        error, totals = _weighted_error(dot(x, point), point[-1], y, weights, row, stop, totals)
         # The row is still in cache, so the second use costs no memory traffic.
-        add_scaled(sums, weight * error, x)
-        errors += weight * error
-        squares += weight * error * error
-        total_weight += weight
-    sums[ERROR], sums[SQUARED_ERROR], sums[WEIGHT] = errors, squares, total_weight
+        add_scaled(sums, error, x)
+    sums[ERROR], sums[SQUARED_ERROR], sums[WEIGHT] = totals
+
+
+@kernel(reassociate=True)
+def _add_by_fours(
+    X: Matrix, y: Vector, weights: Vector, point: Vector, sums: Vector, start: int, stop: int
+) -> None:
+    """As `_add_by_rows`, taking one row from each quarter of the block at a time.
+
+    The four share each load of `point` and `sums`, and four streams draw more from memory than one.
+    """
+    quarter, last = (stop - start + 3) // 4, stop - 1
+    totals = (0.0, 0.0, 0.0)
+    for i in range(start, start + quarter):
+        j, k, m = i + quarter, i + 2 * quarter, i + 3 * quarter
+        a, b, c, d = X[i], X[min(j, last)], X[min(k, last)], X[min(m, last)]
+        ea = eb = ec = ed = 0.0
+        for column in range(X.shape[1]):
+            coef = point[column]
+            ea, eb, ec, ed = (
+                ea + a[column] * coef,
+                eb + b[column] * coef,
+                ec + c[column] * coef,
+                ed + d[column] * coef,
+            )
+        ea, totals = _weighted_error(ea, point[-1], y, weights, i, stop, totals)
+        eb, totals = _weighted_error(eb, point[-1], y, weights, j, stop, totals)
+        ec, totals = _weighted_error(ec, point[-1], y, weights, k, stop, totals)
+        ed, totals = _weighted_error(ed, point[-1], y, weights, m, stop, totals)
+        for column in range(X.shape[1]):
+            sums[column] += ea * a[column] + eb * b[column] + ec * c[column] + ed * d[column]
+    sums[ERROR], sums[SQUARED_ERROR], sums[WEIGHT] = totals
+
+
+@helper
+def _weighted_error(
+    product: float, intercept: float, y: Vector, weights: Vector, row: int, stop: int, totals: Totals
+) -> tuple[float, Totals]:
+    """Return a row's weight times its error, and `totals` with it added. Rows from `stop` on are absent."""
+    if row >= stop:
+        return 0.0, totals
+    weight = entry(weights, row) if len(weights) else 1.0
+    error = product + (intercept - (entry(y, row) if len(y) else 0.0))
+    return weight * error, (
+        totals[0] + weight * error,
+        totals[1] + weight * error * error,
+        totals[2] + weight,
+    )
 
 
 @kernel
@@ -177,13 +215,34 @@ def _add_by_columns(
         count = min(len(errors), stop - first)
         for row in range(count):
             errors[row] = point[-1] - (entry(y, first + row) if len(y) else 0.0)
-        for column in range(len(columns)):
-            values, shift, coef = columns[column][first:], origin[column], point[column]
-            for row in range(count):
-                errors[row] += (values[row] - shift) * coef
+        whole = len(columns) - len(columns) % 4
+        for column in range(0, whole, 4):  # Four streams at once, as in `_add_by_fours`.
+            _add_columns(
+                errors[:count], columns, first, origin, point, (column, column + 1, column + 2, column + 3)
+            )
+        for column in range(whole, len(columns)):
+            _add_columns(errors[:count], columns, first, origin, point, (column,))
         _weigh(errors[:count], weights[first : first + count], sums)
         for column in range(len(columns)):
             sums[column] += _shifted_dot(errors[:count], columns[column][first:], origin[column])
+
+
+@helper
+def _add_columns(
+    errors: Vector, columns: Matrix, first: int, origin: Vector, point: Vector, chosen: tuple[int, ...]
+) -> None:
+    like = zeros(np.float64, 2)
+    whole = len(errors) - len(errors) % width(like)
+    for row in range(0, whole, width(like)):
+        sums = load(errors, row, like)
+        for i in range(len(chosen)):
+            prefetch(columns, (chosen[i] + len(chosen), first + row))
+            shifted = load(columns, (chosen[i], first + row), like) - entry(origin, chosen[i])
+            sums = fma(shifted, entry(point, chosen[i]), sums)
+        store(errors, row, sums)
+    for row in range(whole, len(errors)):
+        for column in chosen:
+            errors[row] += (columns[column, first + row] - origin[column]) * point[column]
 
 
 @helper(reassociate=True)

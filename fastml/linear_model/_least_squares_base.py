@@ -54,8 +54,9 @@ def read_problem(
 def coefficients(problem: Problem, solution: Solution, y_ndim: int, *, flat: bool) -> dict[str, Any]:
     """Return `coef_` and `intercept_` in X's dtype. One target's `coef_` is 1-D if `flat`."""
     dtype = problem.X.dtype
-    coef, intercept = solution.points[:, :-1].astype(dtype), solution.points[:, -1].astype(dtype)
-    if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
+    points = solution.points.astype(dtype)
+    coef, intercept = points[:, :-1].copy(), points[:, -1].copy()
+    if not np.isfinite(points).all():
         raise ValueError(f"The coefficients overflow {dtype}. Rescale X or y.")
     return {
         "coef_": coef[0] if flat else coef,

@@ -10,7 +10,7 @@ import numpy as np
 from fastml._core.memory import require_memory
 from fastml._core.sparse import SparseRows
 from fastml._core.types import Array, Matrix, Vector
-from fastml._primitives.gram import filled_rows, kernel_arguments, out_of_range
+from fastml._primitives.gram import filled_rows, kernel_arguments
 from fastml._primitives.root import graded_svd
 from fastml._primitives.row_gram import row_gram
 from fastml._primitives.spectrum import SMALLEST_SHARE, column_spectrum, descending_eigh
@@ -36,7 +36,7 @@ def is_tall(problem: Problem) -> bool:
 def _by_columns(summaries: Summaries, alphas: Vector) -> Iterator[Array]:
     problem, summary = summaries.problem, summaries.gram
     X, (n_rows, size), n_targets = problem.X, problem.X.shape, problem.y.shape[1]
-    if out_of_range(summary.mean, summary.scatter.diagonal() / summary.weight).any():
+    if not summary.in_range():
         problem.table.require_finite(problem.n_jobs)
         raise ValueError("X or y has values too large or small to square. Rescale it.")
     values, axes = column_spectrum(

@@ -13,7 +13,7 @@ from fastml._core.memory import require_memory
 from fastml._core.sparse import SparseRows
 from fastml._core.table import Table
 from fastml._core.types import Indices, Matrix, Vector
-from fastml._primitives.gram import EPSILON, Gram, gram, out_of_range
+from fastml._primitives.gram import EPSILON, Gram, gram
 from fastml._primitives.root import Root, finite_root, lengths
 from fastml._primitives.row_gram import is_wide
 from fastml._primitives.triangle import (
@@ -73,9 +73,12 @@ class Solution:
         self.n_iter: Indices | None = None
 
 
-def by_alpha(alphas: Vector) -> list[tuple[float, Indices]]:
+def by_alpha(alphas: Vector) -> list[tuple[float, Indices | slice]]:
     """Return each distinct penalty with the targets that have it."""
-    return [(alpha, np.flatnonzero(alphas == alpha)) for alpha in dict.fromkeys(alphas.tolist())]
+    distinct = dict.fromkeys(alphas.tolist())
+    return [
+        (alpha, np.flatnonzero(alphas == alpha) if len(distinct) > 1 else slice(None)) for alpha in distinct
+    ]
 
 
 class Summaries:
@@ -111,15 +114,11 @@ class Summaries:
 def solve_gram(problem: Problem, summary: Gram) -> Solution | None:
     """Solve from the Gram matrix of the problem's rows. Return None if it cannot be trusted."""
     size, solution = problem.X.shape[1], Solution(problem, summary)
-    if out_of_range(summary.mean, summary.scatter.diagonal() / summary.weight).any():
+    if not summary.in_range():
         return None
     scatter = summary.scatter if problem.centred else summary.about(0.0)
     for alpha, targets in by_alpha(problem.alphas):
-        penalised, products = scatter[:size, :size], scatter[:size, size + targets]
-        if alpha:
-            penalised = penalised.copy()
-            penalised.flat[:: size + 1] += alpha
-        triangle = from_gram(penalised, summary)
+        triangle = from_gram(scatter[:size, :size], summary, alpha)
         if triangle is None or (problem.rank_tol or 0) ** 2 * triangle.error > EPSILON:
             return None
         if triangle.rank < size and (
@@ -129,8 +128,9 @@ def solve_gram(problem: Problem, summary: Gram) -> Solution | None:
             )
         ):
             return None
+        products = scatter[:size, size:][:, targets]
         coef = triangle.solve(products)
-        squares = scatter.diagonal()[size + targets] - (coef * products).sum(axis=0)
+        squares = scatter.diagonal()[size:][targets] - (coef * products).sum(axis=0)
         _finish(problem, solution, alpha, targets, triangle, coef, np.maximum(squares, 0))
     return solution
 
@@ -142,7 +142,7 @@ def solve_root(problem: Problem, summary: Root, *, all_rows: bool = True) -> Sol
     factor = summary.factor if problem.centred else summary.about_zero()
     columns = factor[:, :size]
     for alpha, targets in by_alpha(problem.alphas):
-        wanted, triangle = factor[:, size + targets], None
+        wanted, triangle = factor[:, size:][:, targets], None
         if problem.positive:
             coef = _solve_positive(*with_penalty(columns, wanted, alpha))
             solution.rank = triangle_of(summary, problem.centred, size, problem.rank_tol).rank
@@ -193,7 +193,7 @@ def _finish(
     problem: Problem,
     solution: Solution,
     alpha: float,
-    targets: Indices,
+    targets: Indices | slice,
     triangle: Triangle | None,
     coef: Matrix,
     squares: Vector,
@@ -204,12 +204,12 @@ def _finish(
     mean = summary.mean
     solution.points[targets, :size], solution.squared_errors[targets] = coef.T, squares
     if problem.centred:
-        solution.points[targets, size] = mean[size + targets] - mean[:size] @ coef
+        solution.points[targets, size] = mean[size:][targets] - mean[:size] @ coef
     if triangle is None:
         return
     solution.rank = triangle.rank
     if triangle.error > LARGEST_ERROR or problem.is_polished:
-        for target in targets:
+        for target in np.arange(len(solution.points))[targets].tolist():
             point = solution.points[target]
             parts, refined_squares = refine(
                 problem, target, alpha, triangle, summary, point[:size], point[size]

@@ -13,7 +13,7 @@ from fastml.linear_model._normal_equations import Problem, Solution, Summaries, 
 from fastml.linear_model._polynomial_basis import DIGITS, Basis, to_decimals
 
 # A penalised solve in floats that may be further off than this is done in decimals.
-LARGEST_ERROR = 1e-8
+LARGEST_ERROR = 1e-11
 
 
 def expand_problem(problem: Problem, basis: Basis) -> Problem:

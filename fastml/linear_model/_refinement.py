@@ -52,16 +52,26 @@ def refine(
         gain = step @ gradient
         if not gain < previous:
             break
-        shift = mean_error - mean @ step if problem.centred else 0.0
-        high, error = two_sum(point[0], -np.append(step, shift))
-        point[:] = two_sum(high, point[1] + error)
+        share = _move(point, step, mean, mean_error * problem.centred, triangle.scale)
         if not alpha:  # The sum was taken before the step.
             squares = max(0.0, squares - gain - problem.centred * summary.weight * mean_error**2)
-        left = triangle.error * np.abs(step * triangle.scale).max()
-        if left <= EPSILON**1.5 * np.abs(high[:size] * triangle.scale).max():
+        if not triangle.error * share > EPSILON**1.5:
             break
         previous = gain
     return point, squares
+
+
+@kernel
+def _move(point: Matrix, step: Vector, mean: Vector, mean_error: float, scale: Vector) -> float:
+    """Take `step` from the coefficients and move the intercept to match. Return the step's relative size."""
+    shift, moved, length = mean_error, 0.0, 0.0
+    for i in range(len(step) + 1):
+        high, error = two_sum(point[0, i], -step[i] if i < len(step) else -shift)
+        point[0, i], point[1, i] = two_sum(high, point[1, i] + error)
+        if i < len(step):
+            shift -= mean[i] * step[i]
+            moved, length = max(moved, abs(step[i]) * scale[i]), max(length, abs(high) * scale[i])
+    return moved / length
 
 
 def _block_sums(
