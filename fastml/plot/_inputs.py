@@ -68,6 +68,8 @@ def path_of(fit: Any, width: int) -> Matrix:
         )
     is_array = isinstance(fit, list | np.ndarray) or type(fit) is tuple
     path = fit if is_array else learned(fit, "path")
+    if path is None and (coefs := learned(fit, "coef_path")) is not None:
+        path = np.concatenate([fit.intercept_path_[..., None], coefs], axis=-1)
     if path is None:
         raise ValueError(f"This {type(fit).__name__} holds no path. Fit with keep_path=True.")
     path = np.asarray(path, dtype=np.float64)

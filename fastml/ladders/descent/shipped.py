@@ -1,4 +1,4 @@
-"""fastml's pass: explicit vectors, rows prefetched, and one pool of threads that stays alive."""
+"""fastml's pass: the same four streams, with checked input and one pool of threads that stays alive."""
 
 from fastml._core.types import Matrix, Vector
 from fastml.linear_model import squared_error_gradient
