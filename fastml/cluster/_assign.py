@@ -41,7 +41,9 @@ MANY_UNSURE = 0.02
 LONGEST_BLOCK = 20_000_000
 # Entries in a block of which usually only a few rows move.
 SHORTEST_MOVES = 2_000_000
-UNWEIGHTED, NO_SQUARES = read_only(np.empty(0)), np.empty((0, 2))
+# A list of this many rows stays in the second-level cache.
+LISTED_ROWS = 32_768
+UNWEIGHTED, NEVER, NO_SQUARES = read_only(np.empty(0)), np.empty(0), np.empty((0, 2))
 
 
 def new_marks(n_rows: int, n_clusters: int) -> Marks:
@@ -133,35 +135,44 @@ class Assigner:
         write_panels(panels, 0, placed.values)
         return partial(self._filter_by_groups, placed, panels, bounds)
 
-    def assign(self, marks: Marks, bounds: Bounds | None = None, *, fresh: bool = False) -> bool:
-        """Renew the marks that have expired, or all if `fresh`; return whether those rows were finite."""
+    def assign(self, marks: Marks, bounds: Bounds | None = None, gaps: Vector | None = None) -> bool:
+        """Renew the marks that have expired; return whether those rows were finite.
+
+        `gaps` gets each row's scaled squared distance from its centre, while the row is still in cache.
+        """
         X, n_clusters = self.X, len(self.centres.values)
         pair_cost = row_cost(X) + PAIR_OVERHEAD
-        if X.shape[0] * n_clusters * pair_cost <= WORTH_FILTERING:
-            return settle(X, np.arange(X.shape[0]), self.centres, marks, self._held())
-        first_filter = self._first_filter(bounds)
+        small = X.shape[0] * n_clusters * pair_cost <= WORTH_FILTERING
+        first_filter = None if small else self._first_filter(bounds)
+        skipping = len(marks.expiry) and not small
 
         def assign_block(_X: Any, start: int, stop: int) -> bool:
-            rows = np.arange(start, stop) if fresh else np.empty(stop - start, np.intp)
-            if not fresh:
+            rows = np.empty(stop - start, np.intp) if skipping else np.arange(start, stop)
+            if skipping:
                 rows = rows[: find_expired(marks, rows, start, stop)]
             if first_filter is not None:
                 enough = max(MANY_UNSURE * len(rows), 4 * WORTH_FILTERING / (n_clusters * pair_cost))
                 rows = first_filter(rows, marks)
                 if not self.sparse and len(rows) > enough:
                     rows = self._filter(self._in_float64, rows, marks)
-            return not len(rows) or settle(X, rows, self.centres, marks, self._held())
+            finite = not len(rows) or settle(X, rows, self.centres, marks, self._held())
+            if gaps is not None:
+                measure_own(X, self.centres, marks.labels, self._held(), gaps, start, stop)
+            return finite
 
+        if small:
+            return assign_block(X, 0, X.shape[0])
         cost = pair_cost * (1 + n_clusters / 16) / 2
-        # Most rows are skipped, so blocks of the usual size would leave the threads waiting for the GIL.
+        # Blocks of the usual size would leave the threads waiting for the GIL between short kernels.
         per_thread = 1 if X.shape[0] * cost < LONGEST_BLOCK / 2 else 3
-        shortest = math.ceil(min(X.shape[0] / (per_thread * thread_count(self.n_jobs)), LONGEST_BLOCK / cost))
+        longest = LONGEST_BLOCK / cost if skipping else min(LONGEST_BLOCK / cost, LISTED_ROWS)
+        shortest = math.ceil(min(X.shape[0] / (per_thread * thread_count(self.n_jobs)), longest))
         return reduce_blocks(assign_block, min, (X,), cost, self.n_jobs, shortest)
 
-    def nearest(self, table: Table | None = None) -> Indices:
+    def nearest(self, table: Table | None = None, gaps: Vector | None = None) -> Indices:
         """Return every row's nearest centre. Give X's `table` unless X is known to be finite."""
-        marks = new_marks(self.X.shape[0], len(self.centres.values))
-        if not self.assign(marks, fresh=True) and table is not None:
+        marks = Marks(np.empty(self.X.shape[0], np.int32), NEVER, NEVER)
+        if not self.assign(marks, None, gaps) and table is not None:
             table.require_finite(self.n_jobs)
         return marks.labels
 
@@ -191,19 +202,14 @@ class Assigner:
         """Return the totals of the clusters, counted afresh."""
         return self.moves(weights, labels, np.full(len(labels), -1, np.int32))
 
-    def own_gaps(self, labels: Indices) -> Vector:
-        """Return each row's scaled squared distance from its own centre."""
+    def far_rows(self, weights: Vector | None, labels: Indices, count: int) -> tuple[Vector, Matrix]:
+        """Return the gaps and the values of up to `count` rows that lie furthest from their own centres."""
         gaps = np.empty(len(labels))
 
         def measure(X: Any, start: int, stop: int) -> None:
             measure_own(X, self.centres, labels, self._held(), gaps, start, stop)
 
         for_blocks(measure, (self.X,), 2 * row_cost(self.X), self.n_jobs)
-        return gaps
-
-    def far_rows(self, weights: Vector | None, labels: Indices, count: int) -> tuple[Vector, Matrix]:
-        """Return the gaps and the values of up to `count` rows that lie furthest from their own centres."""
-        gaps = self.own_gaps(labels)
         rows = farthest(gaps if weights is None else np.where(weights > 0, gaps, 0), count)
         return gaps[rows], take_rows(self.X, rows)
 

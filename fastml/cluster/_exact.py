@@ -35,6 +35,7 @@ class Marks(NamedTuple):
     """Each row's cluster, which cannot change until `travelled[label]` reaches the row's `expiry`."""
 
     labels: Indices
+    #: Empty when the centres will not move.
     expiry: Vector
     travelled: Vector
 
@@ -131,7 +132,8 @@ def _add_offset(X: Any, row: Any, held: Any, centres: Any, centre: Any, weight: 
 def mark(marks: Marks, row: int, label: int, margin: float) -> None:
     """Record that the row is nearer to the centre `label` than to any other, by at least `margin`."""
     marks.labels[np.uintp(row)] = label
-    marks.expiry[np.uintp(row)] = (margin + entry(marks.travelled, label)) * (1 - SLACK)
+    if len(marks.expiry):
+        marks.expiry[np.uintp(row)] = (margin + entry(marks.travelled, label)) * (1 - SLACK)
 
 
 @helper

@@ -232,8 +232,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             totals, scale = self._totals(table, weights, centres)
             return lazy_labels(table, centres), float(totals.tallies[:, INERTIA].sum()) / scale / scale
         assigner = Assigner(table.values, centres, None, self.n_jobs)
-        labels = assigner.nearest(table)
-        gaps, scale = assigner.own_gaps(labels), assigner.centres.scale
+        gaps, scale = np.empty(table.values.shape[0]), assigner.centres.scale
+        labels = assigner.nearest(table, gaps)
         return labels, float((gaps if weights is None else gaps * weights).sum()) / scale / scale
 
     @row_wise

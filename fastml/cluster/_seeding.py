@@ -8,8 +8,9 @@ import numpy as np
 from fastml._core.blocks import block_starts
 from fastml._core.chunked import Chunked
 from fastml._core.sparse import row_cost, to_sparse_rows
+from fastml._core.table import read_only
 from fastml._core.types import Array, Matrix, Vector
-from fastml._primitives.panels import Frame, write_panels
+from fastml._primitives.panels import Frame, pack_panels
 from fastml._primitives.tile import TILE_ROWS, aligned_zeros, round_up, tile_columns
 from fastml.cluster._assign import Assigner, pick_rows, take_rows
 from fastml.cluster._draws import draw_rows
@@ -25,6 +26,7 @@ SAMPLED_ABOVE = 2
 EXTRA_SWAPS = 4
 # Further than any two rows of a sample, and small enough to be summed.
 UNREACHED = 1e200
+SMALLEST_SPAN = 1e-300
 
 
 def _sample(X: Any, weights: Vector, frame: Frame | None) -> Sample:
@@ -40,12 +42,10 @@ def _sample(X: Any, weights: Vector, frame: Frame | None) -> Sample:
             padded[1],
             aligned_zeros((X.shape[1] + 1, SPARSE_LANES), np.float64),
         )
-    placed = np.zeros((padded.shape[1], X.shape[1]))
-    np.subtract(X, frame.centre, out=placed[: len(weights)])
-    placed /= max(placed.max(), -placed.min()) or 1  # No square can overflow, however far an outlier lies.
-    np.einsum("ij,ij->i", placed, placed, out=padded[0])
-    panels = aligned_zeros((len(placed) // lanes, X.shape[1], lanes), np.float64)
-    write_panels(panels, 0, placed)
+    # In a scale that the furthest value sets, no square can overflow, however far an outlier lies.
+    scale = 1 / max(float(X.max()), -float(X.min()), float(np.abs(frame.centre).max()), SMALLEST_SPAN)
+    panels, norms = pack_panels(read_only(X), Frame(frame.centre, scale), np.float64, 1)
+    padded[0, : len(weights)] = norms[: len(weights)]
     return Sample(panels, padded[0], padded[1], np.empty((TILE_ROWS, X.shape[1])))
 
 
@@ -63,8 +63,8 @@ def _choose(
 
 
 def _gaps(seeds: Matrix, frame: Frame | None, n_jobs: int | None, X: Any) -> Vector:
-    assigner = Assigner(X, seeds, frame, n_jobs)
-    gaps = assigner.own_gaps(assigner.nearest())
+    gaps = np.empty(X.shape[0])
+    Assigner(X, seeds, frame, n_jobs).nearest(gaps=gaps)
     return np.minimum(gaps, UNREACHED, out=gaps)
 
 
