@@ -70,11 +70,13 @@ def _average_areas(
         importance, weights = weights, None
     else:
         truth, scores = truth.T, scores.T
-    counted = np.arange(len(truth)) if importance is None else np.flatnonzero(importance)
-    areas = np.array([area(*rank(truth[line], scores[line], weights)) for line in counted])
+    areas = np.array([area(*rank(*line, weights)) for line in zip(truth, scores, strict=True)])
     if average is None:
         return areas
-    return float(np.average(areas, weights=None if importance is None else importance[counted]))
+    # An area that is undefined does no harm where it has no weight.
+    return float(
+        np.average(areas if importance is None else np.where(importance, areas, 0), weights=importance)
+    )
 
 
 def _indicators(truth: Array, classes: Array, scores: Array) -> Array:
@@ -89,6 +91,8 @@ def _indicators(truth: Array, classes: Array, scores: Array) -> Array:
 
 def _one_against_one(members: Array, scores: Matrix, weights: Vector | None, average: str | None) -> float:
     """Average the areas of all ordered pairs of classes, sorting each class's part of each column once."""
+    if average is None:
+        raise NotImplementedError("average=None is not implemented for multi_class='ovo'.")
     check_choice("average, with multi_class='ovo',", average, ("macro", "weighted"))
     sides, sizes = [], []
     for member in members.T:

@@ -92,7 +92,7 @@ def tally(pairs: Pairs) -> Tally:
 
 
 def like_weights(counts: Array, sample_weight: Data) -> Array:
-    """Return sums of weights as integers if the weights were integers, or absent."""
+    """Return sums of weights as integers if the weights were integers, or absent, and float64 held them."""
     given = sample_weight if is_dask(sample_weight) else np.asarray(sample_weight)
     whole = sample_weight is None or given.dtype.kind in "biu"
-    return counts.astype(np.int64) if whole else counts
+    return counts.astype(np.int64) if whole and counts.max() <= 2**53 else counts
