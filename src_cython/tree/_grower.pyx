@@ -44,7 +44,8 @@ cdef class Workspace:
         scratch.values = <double*>reserve(self.memory, 5 * (n_rows + 1) * sizeof(double))
         scratch.median_sums = scratch.values + n_rows + 1
         scratch.forbidden = <unsigned char*>(scratch.values + 4 * (n_rows + 1))
-        scratch.waiting = <Py_ssize_t*>reserve(self.memory, (n_rows + 2 * n_columns + n_values) * sizeof(size_t))
+        cdef Py_ssize_t n_indices = n_rows + 2 * n_columns + n_values
+        scratch.waiting = <Py_ssize_t*>reserve(self.memory, n_indices * sizeof(Py_ssize_t))
         scratch.columns = scratch.waiting + n_rows
         scratch.swaps = scratch.columns + n_columns
         scratch.slot_of_class = scratch.swaps + n_columns

@@ -38,7 +38,7 @@ cdef class Router:
             if left[node] == -1:
                 self.steps[node].next[0] = self.steps[node].next[1] = node
                 continue
-            if not (node < left[node] < count and node < right[node] < count and 0 <= column[node] < n_columns):
+            if not (node < left[node] < right[node] < count and 0 <= column[node] < n_columns):
                 raise ValueError(f"Node {node} of the tree names a child or column that it cannot have.")
             self.steps[node].threshold, self.steps[node].column = threshold[node], column[node]
             self.steps[node].next[0], self.steps[node].next[1] = left[node], right[node]

@@ -29,7 +29,8 @@ cdef inline double midpoint(double below, double above) noexcept nogil:
 
 
 cdef inline double highest_on_left(
-    const Problem* problem, const Node* node, const Entry* entries, Py_ssize_t n_below, const uint32_t* on_left
+    const Problem* problem, const Node* node, const Entry* entries, Py_ssize_t n_below,
+    const uint32_t* on_left,
 ) noexcept nogil:
     cdef Py_ssize_t place = entries[n_below - 1].place
     if entries[n_below - 1].rank == entries[0].rank:
@@ -73,7 +74,9 @@ cdef inline void divide(
         narrow_ranges(problem, node, children)
 
 
-cdef inline void move_rows(Py_ssize_t* row, const Node* node, uint32_t* moved, Py_ssize_t* spare) noexcept nogil:
+cdef inline void move_rows(
+    Py_ssize_t* row, const Node* node, uint32_t* moved, Py_ssize_t* spare
+) noexcept nogil:
     """Turn `moved` from 1 for left and 0 for right into new places, and move the rows there."""
     cdef Py_ssize_t place, left = node.start, right = node.stop - node.split.n_right, goes_left
     for place in range(node.start, node.stop):

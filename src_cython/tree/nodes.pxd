@@ -168,7 +168,9 @@ cdef inline double describe_mean(Rows* rows, Node* node, Py_ssize_t output) noex
     return origin + offset
 
 
-cdef inline double describe_median(Rows* rows, Node* node, Py_ssize_t output, Scratch* scratch) noexcept nogil:
+cdef inline double describe_median(
+    Rows* rows, Node* node, Py_ssize_t output, Scratch* scratch
+) noexcept nogil:
     """A row's slot is its position by target, and the totals are the sorted targets less their median."""
     cdef Py_ssize_t n_outputs = rows.n_outputs, count = node.stop - node.start, place, i, middle = 0
     cdef double* values = scratch.values

@@ -170,8 +170,8 @@ cdef inline void scan_any(
 
 cdef inline bint both_sides_positive(const Scan* scan, const Slot* sums) noexcept nogil:
     """Say whether each side keeps its share of every slot: a Poisson mean must not be zero."""
-    cdef Py_ssize_t slot
-    for slot in range(scan.n_slots if scan.least_share else 0):
-        if min(sums[slot].right, scan.totals[slot] - sums[slot].right) <= scan.least_share * scan.totals[slot]:
+    cdef Py_ssize_t k
+    for k in range(scan.n_slots if scan.least_share else 0):
+        if min(sums[k].right, scan.totals[k] - sums[k].right) <= scan.least_share * scan.totals[k]:
             return False
     return True

@@ -5,7 +5,9 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from tree.medians cimport scan_medians
-from tree.nodes cimport ABSOLUTE_ERROR, ENTROPY, GINI, POISSON, Node, Rows, Scratch, Split, is_one_sum, weight_at
+from tree.nodes cimport (
+    ABSOLUTE_ERROR, ENTROPY, GINI, POISSON, Node, Rows, Scratch, Split, is_one_sum, weight_at
+)
 from tree.scans cimport Scan, scan_any, scan_gini, scan_one_sum
 from tree.sorted_lists cimport MISSING, Entry, list_missing_last, sort_by_value
 
@@ -99,7 +101,8 @@ cdef inline double mean_response(const Rows* rows, const Node* node) noexcept no
 
 
 cdef inline void forbid_wrong_direction(
-    const Rows* rows, const Node* node, const Entry* entry, Scan* scan, int direction, unsigned char* forbidden
+    const Rows* rows, const Node* node, const Entry* entry, Scan* scan, int direction,
+    unsigned char* forbidden,
 ) noexcept nogil:
     """Mark the cuts whose two means are in the wrong order, or outside the node's range."""
     cdef double mean = mean_response(rows, node), right = 0, excess = 0, low, high
@@ -117,7 +120,8 @@ cdef inline void forbid_wrong_direction(
 
 
 cdef inline bint scan_list(
-    const Problem* problem, const Node* node, Py_ssize_t column, const Entry* top, Scan* scan, Scratch* scratch
+    const Problem* problem, const Node* node, Py_ssize_t column, const Entry* top, Scan* scan,
+    Scratch* scratch,
 ) noexcept nogil:
     """Run the quickest scan that suits the node; say whether it found a better cut."""
     cdef const Rows* rows = &problem.rows
