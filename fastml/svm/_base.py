@@ -1,0 +1,237 @@
+"""What SVC and SVR share: the kernel's parameters, solving duals, and the decision function."""
+
+import threading
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from fastml._core.estimator import Estimator
+from fastml._core.parameters import LARGEST_INTEGER, check_choice, check_flag, check_integer, check_number
+from fastml._core.progress import Progress
+from fastml._core.table import Table, check_table, read_only
+from fastml._core.threads import run_tasks, thread_count
+from fastml._core.types import Array, Data, Indices, Matrix, Vector
+from fastml._primitives.panels import place_rows
+from fastml.linear_model._linear import linear_scores
+from fastml.svm._dual import DualSolver, Machine
+from fastml.svm._expansion import Expansion, add_sums, prepare_sums
+from fastml.svm._kernels import KINDS, RBF, Formula, frame_for
+from fastml.svm._matrices import ComputedMatrix, GivenMatrix
+
+#: A problem's rows (as positions among those that have weight), its targets, and its lower and upper bounds.
+Problem = tuple[Indices, Vector, Vector, Vector]
+# A smaller fit takes too little time to repay compiling the single-precision kernels.
+FEWEST_SINGLE_ROWS = 1000
+
+
+class _Stopped(Exception):
+    """Ends one thread's problem because another's has failed or been interrupted."""
+
+
+class KernelMachine(Estimator):
+    """`kernel_` holds the kernel as it was fitted: its name or function, gamma, degree and coef0."""
+
+    kernel: Any
+    degree: int
+    gamma: Any
+    coef0: float
+    tol: float
+    shrinking: bool
+    cache_size: float
+    verbose: Any
+    max_iter: int
+    n_jobs: int | None
+    kernel_: tuple[Any, float, int, float]
+    support_: Indices
+    support_vectors_: Matrix
+    n_support_: Indices
+    dual_coef_: Matrix
+    intercept_: Vector
+    linear_coef_: Matrix
+
+    def _check_kernel(self, X: Matrix) -> tuple[Any, float, int, float]:
+        name = (
+            self.kernel
+            if callable(self.kernel)
+            else check_choice("kernel", self.kernel, (*KINDS, "precomputed"))
+        )
+        if not isinstance(self.gamma, str):
+            gamma = check_number("gamma", self.gamma, at_least=0)
+        elif check_choice("gamma, if not a number,", self.gamma, ("scale", "auto")) == "auto":
+            gamma = 1 / X.shape[1]
+        elif name in ("rbf", "poly", "sigmoid") and X.min() < X.max():
+            with np.errstate(all="ignore"):
+                gamma = float(1 / (X.shape[1] * X.var(dtype=np.float64)))
+            if not 0 < gamma < np.inf:
+                raise ValueError("X is too large or small for gamma='scale'. Scale it with StandardScaler.")
+        else:
+            gamma = 1.0
+        return (
+            name,
+            gamma,
+            check_integer("degree", self.degree, at_least=0),
+            check_number("coef0", self.coef0),
+        )
+
+    def _solve(
+        self,
+        table: Table,
+        rows: Indices,
+        problem: Callable[[int], Problem],
+        count: int,
+        largest_bound: float,
+        epsilon: float = 0.0,
+        unit: float = 1.0,
+    ) -> tuple[list[Machine], dict[str, Any]]:
+        """Solve `count` problems among `rows`; return the machines and the fitted attributes they settle."""
+        tol = check_number("tol", self.tol, above=0) * unit
+        limit = check_integer("max_iter", self.max_iter, at_least=-1)
+        shrinking, n_jobs = check_flag("shrinking", self.shrinking), self.n_jobs if count == 1 else 1
+        cache_bytes = check_number("cache_size", self.cache_size, above=0) * 2**20
+        table.require_finite(self.n_jobs)
+        X = read_only(table.values[rows]) if self.kernel != "precomputed" else table.values
+        kernel = self._check_kernel(X)
+        K, centre = _kernel_matrix(X, rows, kernel, cache_bytes, tol / largest_bound)
+        machines: list[Any] = [None] * count
+        weights = np.zeros((count, X.shape[1] * (kernel[0] == "linear")))
+        stopped, share = threading.Event(), 1 / min(count, thread_count(self.n_jobs))
+
+        def report(steps: int, gap: float) -> None:
+            if stopped.is_set():
+                raise _Stopped
+            progress.advance(steps, **({} if steps else {"gap": gap}))
+
+        def solve(index: int) -> None:
+            members, *arrays = problem(index)
+            solver = DualSolver(
+                epsilon, tol, LARGEST_INTEGER if limit < 0 else limit, shrinking, n_jobs, report
+            )
+            own = K.subset(members, n_jobs, share)
+            try:
+                machine = solver.solve(own, *arrays)
+            except _Stopped:
+                return
+            except BaseException:
+                stopped.set()
+                raise
+            if weights.size and isinstance(own, ComputedMatrix):
+                weights[index] = np.einsum("i,ij", machine.coef, own.rows)
+                machine = machine._replace(intercept=machine.intercept - weights[index] @ centre)
+            machines[index] = machine
+
+        with Progress(self.verbose, type(self).__name__, None, "step") as progress:
+            _run_stoppable(solve, count, self.n_jobs, stopped)
+        failed = not all(machine.converged for machine in machines)
+        if failed:
+            message = f"The solver did not reach tol (max_iter={limit}). Raise either, or scale X."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        fitted = {"kernel_": kernel, "fit_status_": int(failed), "shape_fit_": table.values.shape}
+        return machines, fitted | {
+            "linear_coef_": weights,
+            "intercept_": np.array([m.intercept for m in machines]),
+        }
+
+    def _keep(self, table: Table, support: Indices, **fitted: Any) -> None:
+        given = fitted["kernel_"][0] == "precomputed"
+        vectors = np.empty((0, 0)) if given else np.ascontiguousarray(table.values[support], np.float64)
+        fitted |= {"support_": support.astype(np.int32), "support_vectors_": vectors}
+        self._set_fitted(table, _expansion=_expansion_of(vectors, *fitted["kernel_"]), **fitted)
+
+    @cached_property
+    def _expansion(self) -> Expansion | None:
+        return _expansion_of(self.support_vectors_, *self.kernel_)
+
+    @property
+    def coef_(self) -> Matrix:
+        """With the linear kernel, the weights of the features: one row for each machine."""
+        self._require_fitted()
+        if self.kernel_[0] != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        return read_only(self.linear_coef_)
+
+    def _decide(self, X: Data) -> Matrix:
+        """Return each machine's decision function, one column each."""
+        table, name = self._check_input(X), self.kernel_[0]
+        if name == "linear":
+            return linear_scores(table, self.linear_coef_, self.intercept_, self.n_jobs)
+        if self._expansion is not None:
+            out = self._expansion.sums(table, self.dual_coef_, self.n_support_, self.n_jobs)
+        else:
+            table.require_finite(self.n_jobs)
+            X = table.values
+            coef, ends, out = prepare_sums(self.dual_coef_, self.n_support_, len(self.support_), len(X))
+            if len(self.support_):
+                values = (
+                    X.take(self.support_, 1)
+                    if name == "precomputed"
+                    else _call(name, X, self.support_vectors_)
+                )
+                add_sums(np.require(values, np.float64, "CW"), 0, coef, ends, out)
+        out += self.intercept_
+        return out
+
+    def _check_state(self) -> None:
+        self._require_state(self.dual_coef_.shape[1] == len(self.support_), "its coefficients are miscounted")
+        columns = 0 if self.kernel_[0] == "precomputed" else self.n_features_in_
+        self._require_state(
+            self.support_vectors_.shape[1] == columns, "its support vectors have the wrong width"
+        )
+        self._require_state(self.kernel_[2] >= 0, "its degree is negative")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+
+def _run_stoppable(
+    solve: Callable[[int], None], count: int, n_jobs: int | None, stopped: threading.Event
+) -> None:
+    """Run long tasks. Ctrl-C may come while the caller only waits, so `stopped` is set on any way out."""
+    try:
+        run_tasks(solve, count, n_jobs)
+    finally:
+        stopped.set()
+
+
+def _expansion_of(vectors: Matrix, name: Any, gamma: float, degree: int, coef0: float) -> Expansion | None:
+    return (
+        Expansion(vectors, Formula(KINDS[name], degree, coef0), gamma)
+        if name in ("rbf", "poly", "sigmoid")
+        else None
+    )
+
+
+def _call(function: Callable[..., Any], X: Matrix, Y: Matrix) -> Array:
+    table = check_table(function(X, Y), "the kernel's result")
+    if table.values.shape != (len(X), len(Y)):
+        raise ValueError(f"kernel returned shape {table.values.shape}, where {len(X), len(Y)} is needed.")
+    table.require_finite()
+    return table.values
+
+
+def _kernel_matrix(
+    X: Matrix, rows: Indices, kernel: tuple[Any, float, int, float], cache_bytes: float, tolerance: float
+) -> tuple[ComputedMatrix | GivenMatrix, Vector]:
+    """Return the training rows' matrix and their centre. Rounding in a row's sum stays below `tolerance`."""
+    name, gamma, degree, coef0 = kernel
+    if callable(name):
+        return GivenMatrix(_call(name, X, X), np.arange(len(X))), np.empty(0)
+    if name == "precomputed":
+        if X.shape[0] != X.shape[1]:
+            raise ValueError(
+                f"Precomputed matrix must be a square matrix. Input is a {len(X)}x{X.shape[1]} matrix."
+            )
+        return GivenMatrix(X, rows), np.empty(0)
+    frame = frame_for(X, KINDS[name], gamma)
+    placed, norms = place_rows(X, frame, np.float64, 0, len(X), 1)
+    formula = Formula(KINDS[name], degree, coef0).for_norms(norms)
+    # Single precision is twice as fast. Its errors add up like a random walk over the rows.
+    error = np.finfo(np.float32).eps * (1 + norms.max()) * len(X) ** 0.5
+    if formula.kind == RBF and error < tolerance and len(X) >= FEWEST_SINGLE_ROWS:
+        placed, norms = placed.astype(np.float32), norms.astype(np.float32)
+    return ComputedMatrix(formula, placed, norms, cache_bytes, 1), frame.centre

@@ -1,0 +1,124 @@
+"""The dual problem of both kernel machines, solved a working set at a time.
+
+Maximise `targets @ coef - coef @ K @ coef / 2 - epsilon * sum(|coef|)`, with `low <= coef <= high` and
+`sum(coef) = 0`. It is solved when no coefficient gains more from rising than another loses from falling.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._core.types import Indices, Matrix, Vector
+from fastml.svm._matrices import ComputedMatrix, GivenMatrix
+from fastml.svm._smo import COEF, HIGH, LOW, POSITION, RESIDUAL, optimise, write_slopes
+
+# A working set's kernel values about fill the second-level cache.
+WORKING_ROWS = 384
+# Up to here, one working set of all rows costs less than choosing several.
+WHOLE_ROWS = 1024
+# A part of the problem is solved until its gap is this share of the whole's, which the rest will then spoil.
+PART_GAP = 0.1
+# Rows times steps in one compiled call: some tens of milliseconds, so that Ctrl-C is seen.
+CALL_WORK = 40_000_000
+
+
+class Machine(NamedTuple):
+    """A solution: the decision function is `K @ coef + intercept`."""
+
+    coef: Vector
+    intercept: float
+    n_steps: int
+    converged: bool
+
+
+@dataclass
+class DualSolver:
+    """Solves one problem. `report(steps, gap)` is called after each working set, and may raise to stop."""
+
+    epsilon: float
+    tol: float
+    most_steps: int
+    shrinking: bool
+    n_jobs: int | None
+    report: Callable[[int, float], None]
+    n_steps: int = 0
+
+    def solve(self, K: ComputedMatrix | GivenMatrix, targets: Vector, low: Vector, high: Vector) -> Machine:
+        """Start from zero, and stop at a gap of `tol` or after `most_steps`."""
+        state = np.array([np.zeros(len(targets)), low, high, targets])
+        converged = self._improve(K, state, self.tol)
+        up, down = self._slopes(state)
+        free = up == down if self.epsilon else (low < state[COEF]) & (state[COEF] < high)
+        intercept = up[free].mean() if free.any() else (up.max() + down.min()) / 2
+        return Machine(state[COEF], float(intercept), self.n_steps, converged)
+
+    def _slopes(self, state: Matrix) -> tuple[Vector, Vector]:
+        up, down = np.empty((2, state.shape[1]))
+        write_slopes(state, self.epsilon, up, down)
+        return up, down
+
+    def _improve(self, K: ComputedMatrix | GivenMatrix, state: Matrix, tol: float) -> bool:
+        """Bring the gap among these rows down to `tol`, and say whether that was reached."""
+        n_rows = state.shape[1]
+        if n_rows <= WHOLE_ROWS:
+            return self._optimise(K.block(np.arange(n_rows)), state, tol, self.most_steps)
+        recent = np.empty(0, np.intp)
+        while True:
+            up, down = self._slopes(state)
+            highest, lowest = up.max(), down.min()
+            gap = highest - lowest
+            if gap <= tol or self.n_steps >= self.most_steps:
+                return bool(gap <= tol)
+            self.report(0, gap)
+            in_play = (up > lowest) | (down < highest)
+            shrink = self.shrinking and np.count_nonzero(in_play) < n_rows / 2
+            chosen = np.flatnonzero(in_play) if shrink else _working_set(up, down, recent)
+            part, part_tol = state.take(chosen, axis=1), max(tol / 2, PART_GAP * gap)
+            if shrink:  # Most rows are firmly at a bound: leave them out, and update them once afterwards.
+                self._improve(K.subset(chosen, self.n_jobs), part, part_tol)
+            else:
+                self._optimise(K.block(chosen), part, part_tol, self.n_steps + 10 * WORKING_ROWS)
+            fall = state[COEF, chosen] - part[COEF]
+            moved = np.flatnonzero(fall)
+            if not len(moved):  # Steps have become smaller than the coefficients' last digit.
+                return False
+            state[COEF, chosen] = part[COEF]
+            K.add_rows(chosen[moved], fall[moved], state[RESIDUAL])
+            free = (part[LOW] < part[COEF]) & (part[COEF] < part[HIGH]) & (part[COEF] != 0)
+            recent = np.setdiff1d(chosen[free], recent, assume_unique=True)[: WORKING_ROWS // 2]
+
+    def _optimise(self, block: Matrix, state: Matrix, tol: float, last_step: int) -> bool:
+        count = state.shape[1]
+        padded = np.zeros((POSITION + 1, block.shape[1]))
+        padded[: RESIDUAL + 1, :count] = state
+        converged = False
+        while not converged and (allowed := min(last_step, self.most_steps) - self.n_steps) > 0:
+            allowed = min(allowed, CALL_WORK // (count + 64))
+            before = padded[COEF].copy()
+            steps = optimise(block, padded, count, self.epsilon, tol, allowed)
+            self.n_steps += steps
+            self.report(steps, np.nan)
+            converged = steps < allowed
+            if not converged and (before == padded[COEF]).all():
+                break
+        state[:] = padded[: RESIDUAL + 1, :count]
+        if not np.isfinite(state[RESIDUAL]).all():
+            raise ValueError(
+                "The kernel's values overflow. Scale X with StandardScaler, or lower gamma or degree."
+            )
+        return converged
+
+
+def _working_set(up: Vector, down: Vector, recent: Indices) -> Indices:
+    """Return the rows that most want to rise and to fall, with `recent` ones so that steps do not zigzag."""
+    chosen = np.zeros(len(up), bool)
+    chosen[recent] = True
+    half = (WORKING_ROWS - len(recent)) // 2
+    for slopes in (-up, down):
+        # Ties go to the first rows, since NumPy's choice among them depends on the CPU.
+        limit = np.partition(slopes, half)[half]
+        ahead = np.flatnonzero(slopes < limit)
+        chosen[ahead] = chosen[np.flatnonzero(slopes == limit)[: half - len(ahead)]] = True
+    return np.flatnonzero(chosen)

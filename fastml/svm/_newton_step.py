@@ -1,0 +1,132 @@
+"""One Newton step for a linear machine: through the Gram matrix, or for many columns by conjugate gradients.
+
+Columns are centred on their mean under the curvatures, which separates the intercept from the weights.
+"""
+
+from functools import partial
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from fastml._core.compile import kernel
+from fastml._core.sparse import SparseRows, row_cost, to_sparse_rows
+from fastml._core.table import Table, read_only
+from fastml._core.types import Matrix, Vector
+from fastml._primitives.gram import gram, gram_row_cost
+from fastml._primitives.moments import column_moments
+from fastml._primitives.rows import add_scaled
+from fastml.linear_model._gradient import ERROR, error_sums
+
+# The Gram matrix is formed if that costs no more than this many passes over X.
+GRAM_PASSES = 40
+MOST_LASSO_COLUMNS = 4096
+# Rows with curvature are copied out if they are fewer than this share.
+FEW_CURVED = 0.3
+# Conjugate gradients stop at this share of the first residual: the curved rows are about to change anyway.
+RESIDUAL_SHARE, MOST_PRODUCTS = 0.1, 500
+# Multiply-adds in one run of coordinate descent, so that Ctrl-C is seen.
+LASSO_WORK = 200_000_000
+
+
+def inner(a: Vector, b: Vector) -> float:
+    """Return a dot product without BLAS, whose threads would spin while ours need the cores."""
+    return float(np.einsum("i,i", a, b))
+
+
+def newton_step(
+    table: Table,
+    coef: Vector,
+    pulls: Vector,
+    curvatures: Vector,
+    lasso: bool,
+    centred: bool,
+    n_jobs: int | None,
+) -> tuple[Vector, float]:
+    """Return the step in the weights and in the intercept. `X.T @ pulls` is the loss's descent direction."""
+    X, (n_rows, n_columns) = table.values, table.values.shape
+    if lasso and n_columns > MOST_LASSO_COLUMNS:
+        raise ValueError(f"penalty='l1' takes at most {MOST_LASSO_COLUMNS:,} columns; X has {n_columns:,}.")
+    total, rows = float(curvatures.sum()), np.flatnonzero(curvatures)
+    if not len(rows):  # Any one row, with no say, keeps the step defined; the line search sets its length.
+        rows, total = np.arange(1), 1e-6 * float(np.abs(pulls).max()) or 1e-300
+        curvatures = np.where(np.arange(n_rows), 0, total)
+    curved = X
+    if len(rows) < FEW_CURVED * n_rows:
+        curved = to_sparse_rows(X.to_scipy()[rows], "X") if isinstance(X, SparseRows) else read_only(X[rows])
+        curvatures = curvatures[rows]
+    curvatures = read_only(curvatures)
+    direct = (
+        lasso
+        or gram_row_cost(X, n_columns) + n_columns**3 / (20 * n_rows)
+        < GRAM_PASSES * row_cost(X) + 1e6 / n_rows
+    )
+    summary = gram(curved, None, curvatures, n_jobs) if direct else None
+    moments = summary or column_moments(Table(curved, None, "X"), curvatures, n_jobs)
+    origin = moments.mean * centred
+    descent = -error_sums(
+        X, read_only(pulls), np.zeros(n_columns + 1), weights=None, origin=origin, n_jobs=n_jobs
+    )[:ERROR]
+    if summary is None:
+        diagonal = 1 + total * (moments.variance + (moments.mean - origin) ** 2)  # type: ignore[union-attr]
+        product = partial(error_sums, curved, None, weights=curvatures, origin=origin, n_jobs=n_jobs)
+        step = _by_products(product, diagonal, descent - coef)
+    else:
+        hessian = summary.scatter if centred else summary.about(0.0)
+        if lasso:
+            target = coef.copy()
+            _descend_coordinates(np.ascontiguousarray(hessian), np.ascontiguousarray(descent), target)
+            step = target - coef
+        else:
+            step = _by_factoring(hessian, descent - coef)
+    return step, centred * (float(pulls.sum()) / total - inner(origin, step))
+
+
+def _by_factoring(hessian: Matrix, descent: Vector) -> Vector:
+    diagonal, damping = hessian.diagonal().copy(), 0.0
+    while True:  # In huge units the penalty is lost in rounding, and repeated columns need a little more.
+        np.fill_diagonal(hessian, 1 + diagonal * (1 + damping))
+        _, step, failed = dposv(hessian, descent)
+        if not failed:
+            return step
+        if damping > 1:
+            raise ValueError("C times the squares of X overflows. Scale X, or lower C.")
+        damping = max(100 * damping, 1e-14)
+
+
+def _by_products(product: partial[Vector], diagonal: Vector, residual: Vector) -> Vector:
+    # Scaling by the whole diagonal would spread the eigenvalues that the penalty alone holds at 1.
+    scaling = 1 / (1 + 0.01 * diagonal)
+    step, point = np.zeros(len(residual)), np.append(scaling * residual, 0.0)
+    direction, size = point[:-1], inner(point[:-1], residual)
+    enough = RESIDUAL_SHARE**2 * size
+    for _ in range(MOST_PRODUCTS):
+        if size <= enough:
+            break
+        image = product(point)[:ERROR] + direction
+        length = size / inner(direction, image)
+        step += length * direction
+        residual -= length * image
+        previous, size = size, inner(scaling * residual, residual)
+        direction *= size / previous
+        direction += scaling * residual
+    return step
+
+
+@kernel
+def _descend_coordinates(hessian: Matrix, descent: Vector, coef: Vector) -> None:
+    """Minimise the quadratic model plus `sum(|coef|)`, one weight at a time, keeping `descent` up to date."""
+    first_gain, work = 0.0, 0
+    while work < LASSO_WORK:
+        gain = 0.0
+        for j in range(len(coef)):
+            curvature = hessian[j, j]
+            wanted = curvature * coef[j] + descent[j]
+            new = np.sign(wanted) * max(abs(wanted) - 1, 0.0) / curvature if curvature > 0 else 0.0
+            if new != coef[j]:
+                add_scaled(descent, coef[j] - new, hessian[j])
+                gain += curvature * (new - coef[j]) ** 2
+                coef[j] = new
+                work += len(coef) + 50
+        first_gain = max(first_gain, gain)
+        if gain <= 1e-10 * first_gain:
+            return

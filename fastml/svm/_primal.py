@@ -1,0 +1,142 @@
+"""Newton's method for linear support vector machines.
+
+With u = 1 - y * (w·x + b), a row pulls on w with the force `clip(stiffness * u + rest, 0, cap)`. The squared
+hinge has stiffness 2C and no cap. The hinge is reached by the method of multipliers: the cap is C, and each
+round starts from the last one's forces as `rest`. Only rows between the limits have curvature.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._core.compile import kernel
+from fastml._core.progress import Progress
+from fastml._core.table import Table, read_only
+from fastml._core.types import Vector
+from fastml._primitives.gram import out_of_range
+from fastml._primitives.moments import column_moments
+from fastml._primitives.product import multiply
+from fastml.svm._newton_step import inner, newton_step
+
+# Each round of multipliers is stiffer, and so nearer the hinge, up to where Newton steps lose their digits.
+STIFFENING, MOST_STIFFNESS = 4.0, 1e6
+LINE_STEPS = 60
+
+
+class Springs(NamedTuple):
+    """One entry for each row."""
+
+    stiffness: Vector
+    rest: Vector
+    cap: Vector
+
+
+class PrimalSolver:
+    """Fits one class after another on the same table."""
+
+    def __init__(
+        self,
+        table: Table,
+        weights: Vector,
+        lasso: bool,
+        centred: bool,
+        tol: float,
+        max_iter: int,
+        n_jobs: int | None,
+        progress: Progress,
+    ) -> None:
+        moments = column_moments(table, read_only(weights), n_jobs)
+        if (extreme := out_of_range(moments.mean, moments.variance)).any():
+            raise ValueError(f"X, {table.column(int(extreme.argmax()))}, is too large or small to square.")
+        self.table, self.lasso, self.centred, self.tol = table, lasso, centred, max(tol, 1e-14)
+        self.max_iter, self.n_jobs, self.progress = max_iter, n_jobs, progress
+
+    def solve(self, signs: Vector, prices: Vector, hinge: bool) -> tuple[Vector, float, int, bool]:
+        """Return the weights, the intercept, the number of steps, and whether they converged."""
+        self.coef, self.intercept, self.n_steps = np.zeros(self.table.values.shape[1]), 0.0, 0
+        self.signs, self.slack, self.forces = signs, np.ones(len(signs)), np.zeros(len(signs))
+        if hinge:
+            converged = self._tighten(prices)
+        else:
+            converged = self._minimise(
+                Springs(2 * prices, np.zeros(len(signs)), np.full(len(signs), np.inf)), self.tol
+            )
+        return self.coef, self.intercept, self.n_steps, converged
+
+    def _tighten(self, prices: Vector) -> bool:
+        stiffness = 0.5
+        while self._minimise(Springs(stiffness * prices, self.forces.copy(), prices), self.tol / 100):
+            loss = inner(prices, np.maximum(self.slack, 0))
+            # With w balancing the forces, this is the duality gap.
+            if loss - inner(self.forces, self.slack) <= self.tol * (loss + inner(self.coef, self.coef) / 2):
+                return True
+            stiffness = min(STIFFENING * stiffness, MOST_STIFFNESS)
+        return False
+
+    def _minimise(self, springs: Springs, tol: float) -> bool:
+        pulls, curvatures = np.empty((2, len(self.signs)))
+        while self.n_steps < self.max_iter:
+            loss = _pull(springs, self.slack, self.signs, self.forces, pulls, curvatures)
+            objective = loss + (np.abs(self.coef).sum() if self.lasso else inner(self.coef, self.coef) / 2)
+            step, shift = newton_step(
+                self.table, self.coef, pulls, curvatures, self.lasso, self.centred, self.n_jobs
+            )
+            change = multiply(self.table.values, step[None], np.array([shift]), np.float64, self.n_jobs)[
+                0
+            ].ravel()
+            change *= self.signs
+            length, gain = self._search_line(springs, step, change)
+            self.coef, self.intercept = self.coef + length * step, self.intercept + length * shift
+            self.slack -= length * change
+            self.n_steps += 1
+            self.progress.advance(objective=objective)
+            if gain <= tol * objective:
+                _pull(springs, self.slack, self.signs, self.forces, pulls, curvatures)
+                return True
+        return False
+
+    def _search_line(self, springs: Springs, step: Vector, change: Vector) -> tuple[float, float]:
+        """Return the length where the objective's slope is near zero, and an estimate of the gain."""
+        along, bend = inner(self.coef, step), inner(step, step)
+        if self.lasso:  # The chord of the penalty bounds it from above, as far as a full step.
+            along, bend = np.abs(self.coef + step).sum() - np.abs(self.coef).sum(), 0.0
+        start = along - inner(self.forces, change)
+        if not start < 0:
+            return 0.0, 0.0
+        low, length, high = 0.0, 1.0, 1.0 if self.lasso else np.inf
+        for _ in range(LINE_STEPS):
+            slope, curvature = _along_line(springs, self.slack, change, length)
+            slope, curvature = slope + along + length * bend, curvature + bend
+            low, high = (length, high) if slope < 0 else (low, length)
+            if abs(slope) <= -1e-3 * start or low == high:
+                break
+            guess = length - slope / curvature if curvature else np.inf
+            length = guess if low < guess < high else min(2 * length, (low + high) / 2)
+        return length, -start * max(length, 1.0) / 2
+
+
+@kernel(reassociate=True)
+def _pull(
+    springs: Springs, slack: Vector, signs: Vector, forces: Vector, pulls: Vector, curvatures: Vector
+) -> float:
+    """Write each row's force, the same with its sign, and its curvature; return the energy of them all."""
+    energy = 0.0
+    for row in range(len(slack)):
+        stiffness = springs.stiffness[row]
+        free = stiffness * slack[row] + springs.rest[row]
+        forces[row] = force = min(max(free, 0.0), springs.cap[row])
+        pulls[row] = signs[row] * force
+        curvatures[row] = stiffness * ((free > 0) & (free < springs.cap[row]))
+        energy += force * (free - force / 2) / max(stiffness, 1e-300)
+    return energy
+
+
+@kernel(reassociate=True)
+def _along_line(springs: Springs, slack: Vector, change: Vector, length: float) -> tuple[float, float]:
+    """Return the energy's slope and curvature after `length` times the change."""
+    slope = curvature = 0.0
+    for row in range(len(slack)):
+        free = springs.stiffness[row] * (slack[row] - length * change[row]) + springs.rest[row]
+        slope -= min(max(free, 0.0), springs.cap[row]) * change[row]
+        curvature += springs.stiffness[row] * ((free > 0) & (free < springs.cap[row])) * change[row] ** 2
+    return slope, curvature

@@ -1,0 +1,204 @@
+"""The kernel support vector classifier."""
+
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from fastml._core.compile import kernel
+from fastml._core.parameters import check_choice, check_flag, check_number
+from fastml._core.row_wise import row_wise
+from fastml._core.types import Array, Data, Matrix
+from fastml.metrics import accuracy_score
+from fastml.svm._base import KernelMachine, Problem
+from fastml.svm._classes import weigh_classes
+
+
+class SVC(ClassifierMixin, KernelMachine):
+    """A support vector classifier with a kernel.
+
+    For each pair of classes it minimises `|w|² / 2 + C * sum(weight * max(0, 1 - y * (w·φ(x) + b)))`,
+    and the pairs vote. For probabilities, wrap it in `sklearn.calibration.CalibratedClassifierCV`.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of a margin violation.
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+        exp(-gamma |a - b|²), a·b, (gamma a·b + coef0)**degree, or tanh(gamma a·b + coef0). With
+        "precomputed", X holds kernel values against the training rows. A callable maps two tables to them.
+    degree, coef0 : int and float, default=3 and 0.0
+        As in the formulas above.
+    gamma : float, "scale" or "auto", default="scale"
+        "scale" is 1 / (n_features * X.var()), over rows whose weight is not zero; "auto" is 1 / n_features.
+    tol : float, default=1e-3
+        The largest violation of the optimality conditions that may remain.
+    shrinking : bool, default=True
+        Set aside rows that are firmly at a bound, and check them afterwards.
+    cache_size : float, default=200
+        The most memory for kept kernel rows, in MB.
+    max_iter : int, default=-1
+        The most steps for one machine; -1 is no limit.
+    verbose : bool, default=False
+        Show progress.
+    n_jobs : int, optional
+        Threads; None uses all cores. The result does not depend on it.
+    class_weight : dict or "balanced", optional
+        Multiplies C for each class.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        One score for each class, or for each pair.
+    break_ties : bool, default=False
+        Settle a tied vote by the scores, and not for the first class.
+    random_state : optional
+        Has no effect, since the solver draws nothing.
+
+    Attributes
+    ----------
+    support_, support_vectors_, n_support_ : arrays
+        The support vectors' row numbers and values, grouped by class, and their count in each class.
+    dual_coef_ : array of shape (n_classes - 1, n_support_vectors)
+        Each one's coefficient against each other class.
+    intercept_, n_iter_ : arrays of shape (n_pairs,)
+        Each pair's b, and its number of steps.
+
+    Examples
+    --------
+    >>> from fastml.svm import SVC
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> SVC(C=10).fit(X, [0, 1, 1, 0]).predict(X).tolist()
+    [0, 1, 1, 0]
+    """
+
+    classes_: Array
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit one machine for each pair of classes. A row's weight multiplies its C."""
+        self._check_voting()
+        table = self._check_table(X)
+        classes, codes, weights, by_class = weigh_classes(
+            y, sample_weight, self.class_weight, len(table.values)
+        )
+        rows = np.flatnonzero(weights)
+        rows = rows[np.argsort(codes[rows], kind="stable")]
+        codes, bounds = codes[rows], check_number("C", self.C, above=0) * weights[rows]
+        groups = np.split(np.arange(len(rows)), np.cumsum(np.bincount(codes))[:-1])
+        pairs = list(combinations(range(len(classes)), 2))
+        # As in scikit-learn, a positive score means the first of a pair, but of two classes the second.
+        sign = 1.0 if len(classes) > 2 else -1.0
+
+        def problem(index: int) -> Problem:
+            first, second = pairs[index]
+            members = np.concatenate([groups[first], groups[second]])
+            targets = np.where(codes[members] == first, sign, -sign)
+            limits = targets * bounds[members]
+            return members, targets, np.minimum(limits, 0), np.maximum(limits, 0)
+
+        machines, fitted = self._solve(table, rows, problem, len(pairs), bounds.max())
+        coef = np.zeros((len(classes) - 1, len(rows)))
+        for (first, second), machine in zip(pairs, machines, strict=True):
+            coef[second - 1, groups[first]] = machine.coef[: len(groups[first])]
+            coef[first, groups[second]] = machine.coef[len(groups[first]) :]
+        used = coef.any(axis=0)
+        self._keep(
+            table,
+            rows[used],
+            classes_=classes,
+            class_weight_=by_class,
+            dual_coef_=coef.compress(used, axis=1),
+            n_support_=np.bincount(codes[used], minlength=len(classes)).astype(np.int32),
+            n_iter_=np.array([machine.n_steps for machine in machines]).clip(max=2**31 - 1).astype(np.int32),
+            **fitted,
+        )
+        return self
+
+    def _check_voting(self) -> None:
+        shape = check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
+        if check_flag("break_ties", self.break_ties) and shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
+
+    def _votes(self, scores: Matrix, with_margins: bool) -> Matrix:
+        n_classes = len(self.classes_)
+        if scores.shape[1] != n_classes * (n_classes - 1) // 2:
+            raise ValueError("classes_ does not agree in size with the fitted machines.")
+        votes = np.zeros((len(scores), n_classes))
+        _count_votes(scores, with_margins, np.empty(n_classes), votes)
+        return votes
+
+    @row_wise
+    def decision_function(self, X: Data) -> Array:
+        """Return scores: for two classes one a row, above zero for `classes_[1]`.
+
+        With "ovr", a class scores its votes plus under a third for its margins. With "ovo", each pair has a
+        score, above zero for its first class.
+        """
+        scores = self._decide(X)
+        if scores.shape[1] == 1:
+            return scores.ravel()
+        return scores if self.decision_function_shape == "ovo" else self._votes(scores, True)
+
+    @row_wise
+    def predict(self, X: Data) -> Array:
+        """Return the class with the most votes."""
+        self._check_voting()
+        scores = self._decide(X)
+        if scores.shape[1] == 1:
+            return self.classes_.take(scores.ravel() > 0)
+        return self.classes_.take(self._votes(scores, bool(self.break_ties)).argmax(axis=1))
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the share of rows that are predicted right."""
+        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+
+
+@kernel
+def _count_votes(scores: Matrix, with_margins: bool, margins: Array, votes: Matrix) -> None:
+    for row in range(len(scores)):
+        pair = 0
+        for first in range(len(margins)):
+            margins[first] = 0
+        for first in range(len(margins)):
+            for second in range(first + 1, len(margins)):
+                score = scores[row, pair]
+                votes[row, first] += score > 0
+                votes[row, second] += score <= 0
+                margins[first] += score
+                margins[second] -= score
+                pair += 1
+            if with_margins:
+                votes[row, first] += margins[first] / (3 * (abs(margins[first]) + 1))

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import load_breast_cancer
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import check_estimator
+
+from fastml.svm import SVC, LinearSVC
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+
+def table(kind):
+    rng = np.random.default_rng(0)
+    if kind == "raw":
+        X, y = load_breast_cancer(return_X_y=True)
+        return X, 2 * y - 1
+    X = (
+        sparse.random_array((900, 3000), density=0.01, rng=rng).tocsr()
+        if kind == "text"
+        else rng.normal(size=(400, 6))
+    )
+    return X, np.where(X @ rng.normal(size=X.shape[1]) + rng.normal(size=X.shape[0]) > 0.5, 1, -1)
+
+
+def test_scikit_learn_checks():
+    check_estimator(LinearSVC(), on_skip=None)
+
+
+@pytest.mark.parametrize("kind", ["normal", "raw", "text"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_gradient_vanishes(kind, fit_intercept):
+    X, y = table(kind)
+    w = np.arange(len(y)) % 3
+    model = LinearSVC(C=2, tol=1e-10, fit_intercept=fit_intercept).fit(X, y, w)
+    pulls = 4 * w * y * (1 - y * model.decision_function(X)).clip(0)
+    np.testing.assert_allclose(X.T @ pulls, model.coef_[0], atol=1e-5)
+    assert abs(pulls.sum() if fit_intercept else model.intercept_[0]) < 1e-6
+
+
+@pytest.mark.parametrize("kind", ["normal", "raw", "text"])
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_the_default_tolerance_is_near_the_optimum(kind, loss):
+    X, y = table(kind)
+
+    def objective(model):
+        return (model.coef_**2).sum() / 2 + (
+            (1 - y * model.decision_function(X)).clip(0) ** (1 + (loss != "hinge"))
+        ).sum()
+
+    assert objective(LinearSVC(loss=loss).fit(X, y)) <= objective(
+        LinearSVC(loss=loss, tol=1e-7).fit(X, y)
+    ) * (1 + 2e-6)
+
+
+def test_the_hinge_agrees_with_the_dual_solver():
+    X, y = table("normal")
+    primal, dual = LinearSVC(loss="hinge", tol=1e-7).fit(X, y), SVC(kernel="linear", tol=1e-8).fit(X, y)
+    np.testing.assert_allclose(primal.decision_function(X), dual.decision_function(X), atol=1e-4)
+
+
+def test_the_l1_penalty_meets_its_conditions():
+    X, y = table("normal")
+    model = LinearSVC(penalty="l1", C=0.01, tol=1e-10).fit(X, y)
+    coef, descent = model.coef_[0], X.T @ (0.02 * y * (1 - y * model.decision_function(X)).clip(0))
+    assert 0 < np.count_nonzero(coef) < 6
+    np.testing.assert_allclose(descent[coef != 0], np.sign(coef[coef != 0]), atol=1e-5)
+    assert np.abs(descent[coef == 0]).max() <= 1
+
+
+@pytest.mark.parametrize("origin", [2000, 1.7e9])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csc_matrix])
+def test_the_origin_does_not_matter(origin, container):
+    X, y = container(origin + np.arange(20.0)[:, None]), np.arange(20) >= 10
+    assert LinearSVC().fit(X, y).score(X, y) == 1
+
+
+def test_each_class_is_fitted_against_the_rest():
+    X, _ = table("normal")
+    y = X[:, :3].argmax(axis=1)
+    model = LinearSVC(class_weight={1: 3}).fit(X, y)
+    for code, factor in enumerate([1, 3, 1]):
+        alone = LinearSVC(class_weight={True: factor}).fit(X, y == code)
+        np.testing.assert_allclose(model.coef_[code], alone.coef_[0])
+
+
+def test_refusals_and_warnings():
+    X, y = table("normal")
+    for options in ({"multi_class": "crammer_singer"}, {"penalty": "l1", "loss": "hinge"}, {"C": -1}):
+        with pytest.raises(ValueError, match=next(iter(options))):
+            LinearSVC(**options).fit(X, y)
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        LinearSVC(max_iter=1).fit(X, y)
