@@ -131,7 +131,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         count, freedom = self._check_parameters(*shape), max(1, shape[0] - 1)
 
         def choose(squares: Vector, total: float) -> int:
-            if self.n_components == "mle":
+            if self.n_components is None or isinstance(self.n_components, str):
                 return most_likely_count(squares / freedom, shape[0])
             return min(len(squares), 1 + int((squares.cumsum() <= self.n_components * total).sum()))
 

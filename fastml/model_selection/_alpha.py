@@ -37,6 +37,7 @@ def sweep_alpha(
 
     Examples
     --------
+    >>> import numpy as np
     >>> x = np.arange(20.0)
     >>> sweep_alpha(x, 3 * x + np.sin(x), [0.1, 1000.0]).best_value
     0.1

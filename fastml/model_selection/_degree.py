@@ -34,6 +34,7 @@ def sweep_degree(
 
     Examples
     --------
+    >>> import numpy as np
     >>> x = np.random.default_rng(0).uniform(-2, 2, 40)
     >>> sweep_degree(x, x**3 - x + 0.1 * np.sin(99 * x), [1, 2, 3]).best_value
     3
