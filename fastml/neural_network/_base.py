@@ -1,21 +1,26 @@
-"""What the classifier and the regressor share: one fit, and the fitted network."""
+"""The fit that the classifier and the regressor share."""
 
 import math
-from functools import cached_property
-from itertools import pairwise
-from operator import is_
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from fastml._core.estimator import Estimator
 from fastml._core.parameters import check_choice, check_flag, check_integer, check_number, check_seed
 from fastml._core.table import Table, check_table
 from fastml._core.targets import check_weights
-from fastml._core.types import Array, Data, Matrix, Vector
+from fastml._core.types import Data, Matrix, Vector
+from fastml.neural_network._fitted import _FittedNetwork, publish
 from fastml.neural_network._forward import predict
-from fastml.neural_network._network import ACTIVATIONS, EXP, UNITS, Network, empty_network, weight_matrices
+from fastml.neural_network._network import (
+    ACTIVATIONS,
+    EXP,
+    Network,
+    copy_network,
+    empty_network,
+    glorot_limit,
+    weight_matrices,
+)
 from fastml.neural_network._scaling import Scaling
 from fastml.neural_network._solvers import check_settings, resume, run_epochs, run_lbfgs
 from fastml.neural_network._steps import Stepper
@@ -45,7 +50,7 @@ def learns_in_steps(model: Any) -> bool:
     return True
 
 
-class _MLP(Estimator):
+class _MLP(_FittedNetwork):
     hidden_layer_sizes: Any
     activation: str
     solver: str
@@ -54,12 +59,6 @@ class _MLP(Estimator):
     validation_fraction: float
     standardize: bool
     warm_start: bool
-    n_jobs: int | None
-    coefs_: list[Matrix]
-    intercepts_: list[Vector]
-    n_outputs_: int
-    out_activation_: str
-    _activation_: str
 
     def _problem(self, y: Data, n_rows: int, known: dict[str, Any], argument: str = "y") -> Problem:
         """Check `y`, against the `known` fitted attributes of an earlier call if there are any."""
@@ -98,10 +97,15 @@ class _MLP(Estimator):
         weights, validation = self._set_aside(table, problem, weights, holdout, random)
         order = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
 
-        network = self._first_network(X, problem, random)
+        network = self._empty_network(X, problem)
         scaling = Scaling(table, problem.targets, weights, problem.output, self.standardize, self.n_jobs)
+        scaling.settled = not once
         if resumes:
-            scaling.resume(earlier["_columns_"], self._network(X.dtype), network)
+            scaling.resume(earlier["_columns_"], *self._network(X.dtype), network, random)
+        else:
+            for matrix in weight_matrices(network):
+                limit = glorot_limit(network, matrix)
+                matrix[:] = random.uniform(-limit, limit, matrix.shape)
         # The kernels see weights that average 1, which neither overflow nor vanish in float32.
         unit = 1.0 if weights is None else float(weights.sum()) / len(order)
         settings.optimiser = settings.optimiser._replace(alpha=settings.optimiser.alpha / unit)
@@ -110,12 +114,9 @@ class _MLP(Estimator):
         position = resume(stepper, settings, earlier.get("_position_"), seed, once=once)
 
         def validate() -> float:
-            outputs = predict(scaling.fold(network), validation[0], self.n_jobs)
-            return (
-                self._merit(validation[1], outputs, validation[2])
-                if np.isfinite(outputs).all()
-                else -math.inf
-            )
+            rows, targets, row_weights = validation
+            outputs = predict(*scaling.fold(copy_network(network)), rows, self.n_jobs)
+            return self._merit(targets, outputs, row_weights) if np.isfinite(outputs).all() else -math.inf
 
         scores: list[float] = []
         if settings.solver == "lbfgs":
@@ -124,25 +125,31 @@ class _MLP(Estimator):
             losses, scores = run_epochs(
                 stepper, order, settings, position, validate if validation else None, once
             )
-        fitted = scaling.fold(network)
-        if not (math.isfinite(losses[-1]) and np.isfinite(fitted.weights).all()):
+        fitted = publish(*scaling.fold(network))
+        # With early stopping, the best epoch may have come before the loss blew up.
+        usable = math.isfinite(losses[-1]) or any(map(math.isfinite, scores))
+        if not (usable and np.isfinite(network.weights).all()):
             raise ValueError(
                 "Solver produced non-finite parameter weights: training diverged. "
                 "Lower learning_rate_init, and leave standardize=True."
             )
-        curve = earlier.get("loss_curve_", []) + (np.array(losses) * scaling.loss_unit()).tolist()
+        loss_unit = scaling.loss_unit()
+        losses = [loss * loss_unit for loss in losses]
+        lowest = min(losses) if earlier.get("best_loss_") is None else min(earlier["best_loss_"], *losses)
+        curve = earlier.get("loss_curve_", [])
+        curve += losses  # In place, or a long stream of `partial_fit` calls would take quadratic time.
         self._set_fitted(
             Table(X, earlier.get("feature_names_in_"), "X") if resumes else table,
             **problem.fitted,
-            **_linked(fitted),
-            n_layers_=len(fitted.layers) - 1,
+            **fitted,
+            n_layers_=len(network.layers) - 1,
             n_outputs_=problem.n_outputs,
             out_activation_=problem.output,
             n_iter_=len(losses),
             t_=position.rows_seen,
             loss_=curve[-1],
             loss_curve_=curve,
-            best_loss_=None if scores else min(curve),
+            best_loss_=None if scores else lowest,
             validation_scores_=(earlier.get("validation_scores_") or []) + scores if scores else None,
             best_validation_score_=max(scores, default=None),
             _activation_=self.activation,
@@ -173,11 +180,10 @@ class _MLP(Estimator):
             scored = self._problem(holdout.y, len(rows.values), problem.fitted, "y_val")
             if scored.n_outputs != problem.n_outputs:
                 raise ValueError("y_val must have the columns of y.")
-            return weights, (
-                rows,
-                scored.targets,
-                check_weights(holdout.weights, len(rows.values), "sample_weight_val"),
-            )
+            if len(rows.values) < 2:
+                raise ValueError("The validation set is too small: X_val needs at least 2 rows.")
+            row_weights = check_weights(holdout.weights, len(rows.values), "sample_weight_val")
+            return weights, (rows, scored.targets, row_weights)
 
         training = np.ones(len(table.values)) if weights is None else weights.copy()
         candidates = random.permutation(np.flatnonzero(training))
@@ -194,8 +200,7 @@ class _MLP(Estimator):
         rows = check_table(table.values[held])
         return training, (rows, problem.targets[held], None if weights is None else weights[held])
 
-    def _first_network(self, X: Matrix, problem: Problem, random: np.random.Generator) -> Network:
-        """Return a network with Glorot's uniform random weights."""
+    def _empty_network(self, X: Matrix, problem: Problem) -> Network:
         sizes = self.hidden_layer_sizes if np.iterable(self.hidden_layer_sizes) else [self.hidden_layer_sizes]
         units = [
             X.shape[1],
@@ -203,55 +208,4 @@ class _MLP(Estimator):
             problem.n_outputs,
         ]
         hidden = check_choice("activation", self.activation, ACTIVATIONS[:EXP])
-        network = empty_network(units, hidden, problem.output, X.dtype)
-        for matrix in weight_matrices(network):
-            bound = math.sqrt((2 if hidden == "logistic" else 6) / (sum(matrix.shape) - 1))
-            matrix[:] = random.uniform(-bound, bound, matrix.shape)
-        return network
-
-    def _pack(self, dtype: Any) -> Network:
-        """Return a new network that holds `coefs_` and `intercepts_`."""
-        units = [self.n_features_in_, *(len(intercept) for intercept in self.intercepts_)]
-        shapes = [np.shape(coef) for coef in self.coefs_]
-        if shapes != list(pairwise(units)) or units[-1] != self.n_outputs_ or len(units) < 2:
-            raise ValueError(
-                f"coefs_ has shapes {shapes}, which do not join {units[0]} inputs to {self.n_outputs_} "
-                f"outputs through intercepts_ of lengths {units[1:]}."
-            )
-        network = empty_network(units, self._activation_, self.out_activation_, dtype)
-        for matrix, coef, intercept in zip(
-            weight_matrices(network), self.coefs_, self.intercepts_, strict=True
-        ):
-            matrix[:-1], matrix[-1] = coef, intercept
-        return network
-
-    @cached_property
-    def _packed(self) -> tuple[Network, list[Array]]:
-        """The padded network, and the views of it that `coefs_` and `intercepts_` were when it was made."""
-        return self._pack(np.float64), []
-
-    def _network(self, dtype: Any) -> Network:
-        """Return the fitted network, for input of `dtype`, with whatever the user has made of its weights."""
-        network, views = self._packed
-        current = [*self.coefs_, *self.intercepts_]
-        dtype = np.promote_types(dtype, network.weights.dtype)
-        intact = len(views) == len(current) and all(map(is_, views, current))
-        intact &= network.layers[0, UNITS] == self.n_features_in_
-        return network if intact and dtype == network.weights.dtype else self._pack(dtype)
-
-    def _outputs(self, X: Data) -> Matrix:
-        table = self._check_input(X)
-        return predict(self._network(table.values.dtype), table, self.n_jobs)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if self.__sklearn_is_fitted__():
-            single = np.asarray(self.coefs_[0]).dtype == np.float32
-            self.__dict__.update(_linked(self._pack(np.float32 if single else np.float64)))
-
-
-def _linked(network: Network) -> dict[str, Any]:
-    """Return the public weights as views of `network`, so that an edit in place reaches the kernels."""
-    matrices = weight_matrices(network)
-    coefs, intercepts = [matrix[:-1] for matrix in matrices], [matrix[-1] for matrix in matrices]
-    return {"coefs_": coefs, "intercepts_": intercepts, "_packed": (network, coefs + intercepts)}
+        return empty_network(units, hidden, problem.output, X.dtype)

@@ -79,7 +79,7 @@ def forward(layers: Indices, weights: Vector, values: Vector, capacity: int, sta
 @kernel
 def _predict_rows(
     X: Matrix,
-    no_shift: Vector,
+    origin: Vector,
     layers: Indices,
     weights: Vector,
     values: Vector,
@@ -94,7 +94,7 @@ def _predict_rows(
     finite = True
     for first in range(start, stop, capacity):
         count = capacity if first + capacity < stop else stop - first
-        copy_shifted(X, first, count, no_shift, inputs)
+        copy_shifted(X, first, count, origin, inputs)
         for row in range(count):
             for column in range(X.shape[1]):
                 finite &= abs(entry(inputs, (row, column))) < np.inf
@@ -111,14 +111,15 @@ def value_buffer(network: Network, n_rows: int) -> Vector:
     return aligned_zeros((size,), network.weights.dtype)
 
 
-def predict(network: Network, table: Table, n_jobs: int | None) -> Matrix:
-    """Return the output layer's values for each row, in the network's dtype."""
+def predict(network: Network, origin: Vector | float, table: Table, n_jobs: int | None) -> Matrix:
+    """Return the output layer's values for each row of `table - origin`, in the network's dtype."""
     outputs = np.empty((len(table.values), network.layers[-2, UNITS]), network.weights.dtype)
-    no_shift = np.zeros(network.layers[0, WIDTH])
+    padded_origin = np.zeros(network.layers[0, WIDTH])
+    padded_origin[: table.values.shape[1]] = origin
 
     def block(X: Matrix, start: int, stop: int) -> None:
         values = value_buffer(network, min(stop - start, SLICE_ROWS))
-        if not _predict_rows(X, no_shift, *network, values, outputs, start, stop):
+        if not _predict_rows(X, padded_origin, *network, values, outputs, start, stop):
             table.require_finite()
 
     for_blocks(block, (table.values,), row_cost(network), n_jobs, SLICE_ROWS)

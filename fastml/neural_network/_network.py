@@ -4,6 +4,7 @@ A layer's values end in a column of ones and its weights in a row of biases, so 
 and finds its gradient, with no code of their own.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -56,6 +57,19 @@ def empty_network(units: Sequence[int], hidden: str, output: str, dtype: Any) ->
     n_bytes = 5 * weights_at * np.dtype(dtype).itemsize
     require_memory(n_bytes, f"A network with layers of {list(units)}", "Lower hidden_layer_sizes.")
     return Network(np.array(layers, np.intp), aligned_zeros((weights_at,), dtype))
+
+
+def copy_network(network: Network) -> Network:
+    """Return a network with weights of its own."""
+    weights = aligned_zeros(network.weights.shape, network.weights.dtype)
+    weights[:] = network.weights
+    return Network(network.layers, weights)
+
+
+def glorot_limit(network: Network, matrix: Matrix) -> float:
+    """Return the limit of the uniform random weights that one of the `weight_matrices` starts with."""
+    logistic = len(network.layers) > 3 and network.layers[1, ACTIVATION] == LOGISTIC
+    return math.sqrt((2 if logistic else 6) / (sum(matrix.shape) - 1))
 
 
 def weight_matrices(network: Network) -> list[Matrix]:

@@ -11,8 +11,8 @@ from fastml._core.parameters import check_flag
 from fastml._core.table import Table, read_only
 from fastml._core.types import Matrix, Vector
 from fastml._primitives.moments import Moments, column_moments, merge_moments
-from fastml._primitives.tile import aligned_zeros, tile_columns
-from fastml.neural_network._network import ACTIVATION, UNITS, Network, weight_matrices
+from fastml._primitives.tile import tile_columns
+from fastml.neural_network._network import ACTIVATION, UNITS, Network, glorot_limit, weight_matrices
 from fastml.neural_network._steps import Rows
 
 
@@ -24,12 +24,15 @@ def _weight_above(low: Vector, X: Matrix, weights: Vector | None, start: int, st
 
 
 class Scaling:
-    """The network sees `(X - shift) * factor`, and its outputs `y` stand for `y * unit + origin`.
+    """The network sees `(X - shift) * factor`, and its outputs `y` stand for `y * unit + centre`.
 
     An input's scale is its deviation over the root of the share of rows above its minimum. That is the
     plain deviation for a measurement, but leaves a rare flag or a mostly blank pixel near its own size,
     where dividing by the deviation would let one stray row swamp the rest. A constant column is left out.
     """
+
+    #: Whether a whole `fit` has shaped the network, rather than calls of `partial_fit` alone.
+    settled = False
 
     def __init__(
         self,
@@ -41,7 +44,7 @@ class Scaling:
         n_jobs: int | None,
     ) -> None:
         X, self.output, self.standardize = table.values, output, check_flag("standardize", standardize)
-        self.single = X.dtype == np.float32
+        self.dtype = X.dtype.name
         self.inputs = column_moments(table, weights, n_jobs)
         count = partial(_weight_above, self.inputs.low.astype(X.dtype))
         self.above: Vector = reduce_blocks(count, operator.add, (X, weights), 2 * X.shape[1], n_jobs)
@@ -53,14 +56,14 @@ class Scaling:
     def _derive(self) -> None:
         n_columns = len(self.above)
         self.shift, self.factor = np.zeros(n_columns), np.ones(n_columns)
-        self.origin, self.unit = np.zeros(1), np.ones(1)
+        self.centre, self.unit = np.zeros(1), np.ones(1)
         if not self.standardize:
             return
         # Rounded as the kernel will have it, since an error in the shift grows with the factor.
-        self.shift = self.inputs.mean.astype(np.float32 if self.single else np.float64).astype(np.float64)
+        self.shift = self.inputs.mean.astype(self.dtype).astype(np.float64)
         self.factor = np.sqrt(self.above / self.inputs.weight) * _reciprocal(self.inputs.deviation)
         if self.output == "identity":
-            self.origin, self.unit = self.targets.mean, self.targets.deviation
+            self.centre, self.unit = self.targets.mean, self.targets.deviation
         elif self.output == "exp":
             self.unit = np.where(self.targets.mean > 0, self.targets.mean, 1.0)
 
@@ -71,10 +74,18 @@ class Scaling:
         }
         return vars(self) | summaries
 
-    def resume(self, stored: dict[str, Any], fitted: Network, network: Network) -> None:
-        """Count the rows of earlier calls too, and put the standardised weights of `fitted` into `network`.
+    def resume(
+        self,
+        stored: dict[str, Any],
+        fitted: Network,
+        origin: Vector | float,
+        network: Network,
+        random: np.random.Generator,
+    ) -> None:
+        """Count the rows of earlier calls too, and fill `network` from `fitted`, a network on `X - origin`.
 
-        Where a column has been constant so far, `network` keeps its random weights.
+        After a `fit`, `network` computes what `fitted` does. In a stream, whose first rows say little about
+        the scale, it keeps the standardised weights instead, with random ones for what has begun to vary.
         """
         described = [UNITS, ACTIVATION]
         if not np.array_equal(fitted.layers[:, described], network.layers[:, described]):
@@ -92,44 +103,58 @@ class Scaling:
         self.above += np.where(old.low > new.low, old.weight, stored["above"])
         self.targets = self.targets and merge_moments(self.targets, Moments(*stored["targets"]))
         self._derive()
+        self.settled |= stored["settled"]
+        frame = vars(self) if self.settled else stored
 
-        matrices = [matrix.astype(np.float64) for matrix in weight_matrices(fitted)]
-        first, last, factor, unit = matrices[0], matrices[-1], stored["factor"], stored["unit"]
-        first[-1] += np.einsum("i,ij->j", stored["shift"], first[:-1])
-        with np.errstate(divide="ignore", invalid="ignore"):
-            first[:-1] /= factor[:, None]
-            last[-1] -= np.log(unit) if self.output == "exp" else stored["origin"]
-            last /= 1 if self.output == "exp" else unit
-        for view, matrix in zip(weight_matrices(network), matrices, strict=True):
-            np.copyto(view, matrix, where=np.isfinite(matrix))
+        matrices = weight_matrices(network)
+        for matrix, given in zip(matrices, weight_matrices(fitted), strict=True):
+            matrix[:] = given
+        first, last = matrices[0], matrices[-1]
+        first[-1] += np.einsum("i,ij->j", (frame["shift"] - origin).astype(self.dtype), first[:-1])
+        first[:-1] *= _reciprocal(frame["factor"]).astype(self.dtype)[:, None]
+        if self.output == "exp":
+            last[-1] -= np.log(frame["unit"])
+        elif self.output == "identity":
+            last[-1] -= frame["centre"]
+            last *= _reciprocal(frame["unit"])
+        for matrix, lines, name in ((first, first[:-1], "factor"), (last, last.T, "unit")):
+            if (woken := (frame[name] == 0) & (getattr(self, name) > 0)).any():
+                limit = glorot_limit(network, matrix)
+                lines[woken] = random.uniform(-limit, limit, (woken.sum(), lines.shape[1]))
 
     def rows(self, X: Matrix, targets: Matrix, weights: Vector) -> Rows:
         """Return what the kernels train on. Only a column-major X is copied."""
         if self.targets is not None:
-            targets = (targets - self.origin) * _reciprocal(self.unit)
+            targets = (targets - self.centre) * _reciprocal(self.unit)
         frame = np.zeros((2, X.shape[1] + tile_columns(X.dtype)), X.dtype)
         frame[:, : X.shape[1]] = self.shift, self.factor
         targets = np.array(targets, X.dtype, order="C")
         return Rows(read_only(np.ascontiguousarray(X)), frame[0], frame[1], targets, weights)
 
-    def fold(self, network: Network) -> Network:
-        """Return the network that computes, in the user's units, what `network` does in standardised ones."""
-        folded = network._replace(weights=aligned_zeros(network.weights.shape, network.weights.dtype))
-        folded.weights[:] = network.weights
-        matrices = weight_matrices(folded)
+    def fold(self, network: Network) -> tuple[Network, Vector]:
+        """Change `network` to work on `X - origin` in the user's units; return it and that origin.
+
+        The origin is zero but for columns so far from zero that a bias would lose a quarter of its digits.
+        """
+        matrices = weight_matrices(network)
         first, last = matrices[0], matrices[-1]
+        origin = np.where(abs(self.shift * self.factor) > np.finfo(self.dtype).eps ** -0.25, self.shift, 0)
         with np.errstate(over="ignore", invalid="ignore"):  # The caller looks at the result.
-            last *= 1 if self.output == "exp" else self.unit
-            last[-1] += np.log(self.unit) if self.output == "exp" else self.origin
-            first[:-1] *= self.factor[:, None]
-            first[-1] -= np.einsum("i,ij->j", self.shift, first[:-1])
-        return folded
+            if self.output == "exp":
+                last[-1] += np.log(self.unit)
+            elif self.output == "identity":
+                last *= self.unit
+                last[-1] += self.centre
+            first[:-1] *= self.factor.astype(self.dtype)[:, None]
+            first[-1] -= np.einsum("i,ij->j", (self.shift - origin).astype(self.dtype), first[:-1])
+        return network, origin
 
     def loss_unit(self) -> float:
         """Return what turns a standardised loss into the user's units; with several targets, on average."""
         if self.output == "identity":
-            return float(np.mean(self.unit**2)) / len(self.targets.mean)
-        return float(np.mean(self.unit))
+            with np.errstate(over="ignore"):
+                return float(np.mean(self.unit**2)) / len(self.targets.mean)
+        return float(np.mean(self.unit)) if self.output == "exp" else 1.0
 
 
 def _reciprocal(values: Vector) -> Vector:

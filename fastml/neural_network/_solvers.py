@@ -23,6 +23,7 @@ from fastml.neural_network._steps import Stepper
 GRADIENT_BATCH = 288
 # The adaptive schedule divides the rate by this, until it is below the floor.
 SLOWDOWN, RATE_FLOOR = 5, 1e-6
+UNFINISHED = "while the fit was still improving. Raise it."
 
 
 @dataclass
@@ -131,7 +132,10 @@ def run_epochs(
             position.steps += -(-len(order) // stepper.batch_size)
             position.rows_seen += len(order)
             if not math.isfinite(loss):
-                return losses, scores
+                if best_weights is not None:
+                    scores.append(math.nan)
+                    _warn("Training diverged, so the best earlier epoch is kept. Lower learning_rate_init.")
+                break
             merit = -loss if validate is None else validate()
             if validate is None:
                 progress.advance(loss=loss)
@@ -147,7 +151,7 @@ def run_epochs(
                 position.slowdown, position.stalled = position.slowdown * SLOWDOWN, 0
         else:
             if not once:
-                _warn(f"Stochastic Optimizer: Maximum iterations ({settings.max_iter}) reached")
+                _warn(f"Stochastic Optimizer: Maximum iterations ({settings.max_iter}) reached {UNFINISHED}")
     if best_weights is not None:
         weights[:] = best_weights
     return losses, scores
@@ -186,9 +190,9 @@ def run_lbfgs(stepper: Stepper, order: Indices, settings: Settings) -> list[floa
         result = minimize(objective, start, jac=True, method="L-BFGS-B", callback=record, options=options)
     network.weights[used] = result.x
     if result.status == 1:
-        _warn(f"lbfgs: max_iter ({settings.max_iter}) or max_fun ({settings.max_fun}) reached")
+        _warn(f"lbfgs: max_iter ({settings.max_iter}) or max_fun ({settings.max_fun}) reached {UNFINISHED}")
     return losses or [float(result.fun)]
 
 
-def _warn(cause: str) -> None:
-    warnings.warn(f"{cause} while the fit was still improving. Raise it.", ConvergenceWarning, stacklevel=5)
+def _warn(message: str) -> None:
+    warnings.warn(message, ConvergenceWarning, stacklevel=5)

@@ -67,6 +67,20 @@ def test_units_and_origin_change_nothing():
     np.testing.assert_allclose(model.loss_curve_, np.array(plain.loss_curve_) * 1e12, rtol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_column_that_varies_in_its_last_bits(dtype):
+    # Shares that add up to 1. In the user's units its weight is huge, and the bias cancels it.
+    totals = np.random.default_rng(0).dirichlet(np.ones(5), len(X)).astype(dtype).sum(axis=1)
+    raw, centred = (np.column_stack([X, column]).astype(dtype) for column in (totals, totals - 1))
+    model = pickle.loads(pickle.dumps(small(max_iter=100).fit(raw, Y)))
+    assert model.score(raw, Y) > small(max_iter=100).fit(centred, Y).score(centred, Y) - 0.005
+    before = model.predict(raw)
+    model.set_params(learning_rate_init=1e-12).partial_fit(raw, Y)
+    np.testing.assert_allclose(model.predict(raw), before, atol=1e-5)
+    model.coefs_[0][:] = model.intercepts_[0][:] = 0
+    assert (model.predict(raw) == model.intercepts_[1]).all()
+
+
 def test_constant_columns_and_targets():
     padded = np.column_stack([X, np.full(len(X), 1e9)])
     model = small().fit(padded, np.column_stack([Y, np.full(len(X), 7.5)]))
@@ -190,6 +204,41 @@ def test_warm_start_goes_on():
     assert model.loss_curve_[20] < model.loss_curve_[0] / 3
     with pytest.raises(ValueError, match="hidden_layer_sizes"):
         model.set_params(hidden_layer_sizes=5).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "far"), [({}, 1000), ({"hidden_layer_sizes": ()}, 1000), ({"loss": "poisson"}, 5)]
+)
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_training_on_other_rows_starts_from_the_fitted_function(method, parameters, far):
+    rows = np.column_stack([X, np.zeros(len(X))])
+    model = small(warm_start=True, **parameters).fit(rows, abs(Y))
+    before = model.predict(rows)
+    model.set_params(learning_rate_init=1e-14, max_iter=1)
+    for shift in (np.arange(len(X))[:, None] % 3, far):
+        getattr(model, method)(rows * 3 + shift, abs(Y) * 2 + 5)
+        np.testing.assert_allclose(model.predict(rows), before, atol=1e-6)
+
+
+def test_a_stream_wakes_columns_and_targets_that_were_constant():
+    model = small(learning_rate_init=1e-9).partial_fit(X[:1], Y[:1])
+    assert not any(coef.any() for coef in model.coefs_)
+    model.partial_fit(X, Y).partial_fit(X[:9], Y[:9])
+    assert all(coef.std() > 0.1 for coef in model.coefs_)
+    assert model.best_loss_ == min(model.loss_curve_)
+
+
+def test_one_validation_row_is_refused():
+    with pytest.raises(ValueError, match="X_val needs at least 2"):
+        small(early_stopping=True).fit(X, Y, X_val=X[:1], y_val=Y[:1])
+
+
+def test_early_stopping_outlives_a_divergence():
+    model = small(solver="sgd", activation="identity", learning_rate_init=5, early_stopping=True)
+    with pytest.warns(ConvergenceWarning, match="diverged"):
+        model.fit(X, Y)
+    assert np.isnan(model.validation_scores_[-1])
+    assert np.isfinite(model.predict(X)).all()
 
 
 @pytest.mark.parametrize(("kind", "y"), [(MLPRegressor, Y), (MLPClassifier, LABELS), (MLPClassifier, X > 0)])
