@@ -1,6 +1,7 @@
 """Calling the user's function on a population, in whichever of its three forms it comes."""
 
 from collections.abc import Callable
+from numbers import Real
 from time import perf_counter
 from typing import Any
 
@@ -33,15 +34,19 @@ class Fitness:
         if not callable(fun):
             raise TypeError(f"fun must be a function; got {fun!r}.")
         self.fun, self.args, self.vectorized = fun, args, vectorized
+        options = getattr(fun, "targetoptions", {})
+        self.compiled = is_jitted(fun) and not vectorized and not options.get("forceobj")
         # Numba's own threads may abort the process if two of ours start them at once.
-        self.n_jobs = 1 if getattr(fun, "targetoptions", {}).get("parallel") else n_jobs
+        self.n_jobs = 1 if options.get("parallel") else n_jobs
         self.row_cost = float(LARGEST_BLOCK)
 
     def __call__(self, rows: Array) -> Vector:
-        if is_jitted(self.fun) and not self.vectorized:
+        if self.compiled:
             return self._call_compiled(rows)
         found = self.fun(rows, *self.args) if self.vectorized else [self.fun(row, *self.args) for row in rows]
-        values = np.asarray(found)
+        values = np.where(found.mask, np.nan, found) if np.ma.isMaskedArray(found) else np.asarray(found)
+        if values.dtype == object and all(isinstance(value, Real) for value in values.flat):
+            values = values.astype(np.float64)  # Fractions, or integers past 64 bits.
         if values.shape not in ((len(rows),), (len(rows), 1)) or values.dtype.kind not in "biuf":
             raise ValueError(
                 f"fun must return one real number for each individual; for {len(rows)} of them it gave "

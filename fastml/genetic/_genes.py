@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._core.memory import require_memory
 from fastml._core.parameters import check_choice, check_integer
 from fastml._core.types import Array, Data
 from fastml.genetic._operators import breed_numbers, breed_orders
@@ -80,15 +81,19 @@ class Orders:
         breed_orders(parents, children, np.zeros(self.n_genes, np.bool_), *settings)
 
 
-def check_genes(bounds: Data, genes: str | Sequence[str]) -> Numbers | Orders:
-    """Return the kind of individual that `minimize`'s arguments describe."""
-    kind = (
-        check_choice("genes", genes, ("real", "integer", "binary", "permutation"))
-        if isinstance(genes, str)
-        else None
-    )
-    if kind == "permutation":
-        return Orders(check_integer("bounds, the number of items to put in order,", bounds))
-    if kind == "binary" and isinstance(bounds, Integral):
-        bounds = np.broadcast_to([0, 1], (check_integer("bounds, the number of bits,", bounds), 2))
-    return Numbers(bounds, genes)
+def check_genes(bounds: Data, genes: str | Sequence[str], population_size: int) -> Numbers | Orders:
+    """Return the kind of individual that `minimize`'s arguments describe, if a population of it fits."""
+
+    def require_room(n_genes: int) -> int:
+        what = f"A population of {population_size} with {n_genes} genes"
+        require_memory(48 * population_size * n_genes, what, "Lower population_size.")
+        return n_genes
+
+    if isinstance(genes, str):
+        if check_choice("genes", genes, ("real", "integer", "binary", "permutation")) == "permutation":
+            return Orders(require_room(check_integer("bounds, the number of items to put in order,", bounds)))
+        if genes == "binary" and isinstance(bounds, Integral):
+            bounds = np.tile([0, 1], (require_room(check_integer("bounds, the number of bits,", bounds)), 1))
+    numbers = Numbers(bounds, genes)
+    require_room(numbers.n_genes)
+    return numbers

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 
 from fastml._core.blocks import block_starts
-from fastml._core.memory import require_memory
 from fastml._core.parameters import check_flag, check_integer, check_number, check_seed
 from fastml._core.progress import Progress
 from fastml._core.threads import check_n_jobs
@@ -87,7 +86,7 @@ def minimize(
     scipy.optimize.OptimizeResult
         `x` and `fun`, the best found; `history`, the best value so far in each generation; the last
         `population` and its `population_values`, best first; `nit`, `nfev`, `message`; and `success`,
-        which is False if every value was NaN or `target` was missed.
+        which is False if every value was NaN or infinity, or `target` was missed.
 
     Examples
     --------
@@ -96,8 +95,8 @@ def minimize(
     >>> result.x
     array([ 3, -2])
     """
-    kind, size = check_genes(bounds, genes), check_integer("population_size", population_size, at_least=2)
-    require_memory(48 * size * kind.n_genes, f"A population of {size}", "Lower population_size.")
+    size = check_integer("population_size", population_size, at_least=2)
+    kind = check_genes(bounds, genes, size)
     max_generations = check_integer("max_generations", max_generations)
     n_elite = size if n_elite is None else check_integer("n_elite", n_elite, at_least=0, at_most=size)
     patience = np.inf if n_iter_no_change is None else check_integer("n_iter_no_change", n_iter_no_change)
@@ -150,7 +149,7 @@ def minimize(
     return OptimizeResult(
         x=best,
         fun=lowest,
-        success=bool(lowest <= (np.inf if target is None else target)),
+        success=lowest < np.inf if target is None else lowest <= target,
         message="fun returned NaN for every individual." if np.isnan(lowest) else message,
         nit=len(history),
         nfev=len(history) * size,

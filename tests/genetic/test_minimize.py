@@ -108,6 +108,22 @@ def test_every_individual_is_valid_and_the_best_is_kept(genes, n_genes, size, mu
         assert -1.5 <= rows.min() <= rows.max() <= 2
 
 
+@pytest.mark.parametrize(
+    ("fun", "vectorized"),
+    [
+        (lambda x: 3 ** (50 + abs(int(x[0]) - 7)), False),
+        (lambda rows: np.ma.masked_less(rows[:, 0], 7), True),
+        (numba.jit(forceobj=True)(lambda x: abs(x[0] - 7)), False),
+    ],
+    ids=["huge integers", "a mask", "Numba's object mode"],
+)
+def test_other_forms_of_value(fun, vectorized):
+    result = minimize(
+        fun, [(0, 20)], genes="integer", vectorized=vectorized, max_generations=5, random_state=0
+    )
+    assert result.x.tolist() == [7]
+
+
 def test_ways_to_stop(capsys):
     def search(fun=rastrigin, **options):
         return minimize(fun, [(-5, 5)] * 2, random_state=0, **options)
@@ -120,6 +136,13 @@ def test_ways_to_stop(capsys):
     nothing = search(lambda x: np.nan, max_generations=3)
     assert not nothing.success
     assert "NaN" in nothing.message
+    assert not search(lambda x: np.inf, max_generations=3).success
+
+
+@pytest.mark.parametrize("genes", ["binary", "permutation"])
+def test_too_many_genes_are_refused_before_any_is_made(genes):
+    with pytest.raises(MemoryError, match="population_size"):
+        minimize(np.sum, 10**12, genes=genes)
 
 
 @pytest.mark.parametrize(
