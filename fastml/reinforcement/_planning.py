@@ -4,12 +4,14 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.parameters import check_integer, check_number
 from fastml._core.types import Data, Indices, Matrix, Vector
 from fastml.reinforcement._tables import find_tables
+
+# A better action must gain this share of the value, which rounding alone does not.
+LEAST_GAIN = 1e-13
 
 
 class Solution(NamedTuple):
@@ -68,12 +70,7 @@ def _iterate(env: Any, policy: Indices | None, discount: float, tol: float, max_
         raise TypeError(f"env must be TransitionTables or a plain toy-text environment; got {env!r}.")
     discount = check_number("discount", discount, at_least=0, at_most=1)
     tol = check_number("tol", tol, at_least=0) * (1 - discount if discount < 1 else 1)
-    n_states, n_actions, outcomes, firsts = (
-        tables.n_states,
-        tables.n_actions,
-        tables._outcomes,
-        tables._firsts,
-    )
+    n_states, n_actions = tables.n_states, tables.n_actions
     if policy is not None and not (
         policy.shape == (n_states,)
         and policy.dtype.kind in "iu"
@@ -82,17 +79,18 @@ def _iterate(env: Any, policy: Indices | None, discount: float, tol: float, max_
         raise ValueError(
             f"policy must hold an action from 0 to {n_actions - 1} for each of {n_states} states."
         )
-    # By action and then state, since NumPy is slow to take the maximum of many short rows.
-    pairs = np.arange(n_states * n_actions).reshape(n_states, n_actions).T.ravel()
-    rewards = np.add.reduceat(tables._chances * outcomes["reward"], firsts[:-1])[pairs]
-    onward = discount * tables._chances * ~outcomes["ends"]
-    moves = csr_array((onward, outcomes["state"].astype(np.intp), firsts), shape=(len(firsts) - 1, n_states))[
-        pairs
-    ]
+    rewards, moves = tables._expectations()
     states, values = np.arange(n_states), np.zeros(n_states)
+    chosen = np.zeros(n_states, np.intp) if policy is None else policy
     for _ in range(check_integer("max_iter", max_iter)):
-        q_values = (rewards + moves @ values).reshape(n_actions, n_states)
-        before, values = values, q_values.max(axis=0) if policy is None else q_values[policy, states]
+        q_values = (rewards + moves @ (discount * values)).reshape(n_actions, n_states)
+        before, values = values, q_values[chosen, states]
+        if policy is None:
+            # An action stays until it is beaten. With no discount, standing still comes to tie with the
+            # way to the goal, but that way was worth as much first.
+            held, values = values, q_values.max(axis=0)
+            beaten = np.flatnonzero(values - held > LEAST_GAIN * abs(values))
+            chosen[beaten] = q_values[:, beaten].argmax(axis=0)
         if abs(values - before).max() <= tol * abs(values).max():
             break
     else:
@@ -100,5 +98,4 @@ def _iterate(env: Any, policy: Indices | None, discount: float, tol: float, max_
             f"The values were still moving after max_iter={max_iter} sweeps. Raise it, or lower discount."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    chosen = q_values.argmax(axis=0) if policy is None else policy
     return Solution(chosen, values, q_values.T.copy(), float(tables.start @ values))

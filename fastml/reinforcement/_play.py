@@ -1,13 +1,13 @@
 """Playing a world, from its tables or through its `step`. Both yield steps taken and episodes' rewards."""
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml._core.types import Array, Data, Indices, Matrix, Vector
 from fastml.reinforcement._episodes import EPISODES, STEPS, choose, learn, run_episodes
+from fastml.reinforcement._spaces import Space, number, values
 from fastml.reinforcement._tables import TransitionTables
 
 # Actions looked at between looks at Ctrl-C: some milliseconds.
@@ -39,57 +39,20 @@ def play_tables(tables: TransitionTables, run: Run) -> Iterator[tuple[int, Data]
         rewards[0], rewards[1 : finished + 1] = rewards[finished], 0
 
 
-def play_steps(env: Any, states: range, actions: range, run: Run) -> Iterator[tuple[int, Data]]:
+def play_steps(env: Any, states: Space, actions: Space, run: Run) -> Iterator[tuple[int, Data]]:
     """Play through `env.step`, with the same compiled choice and update."""
-    q_values, visits, greedy, settings, stream = run[:5]
-    steps, episodes, seed = 0, 0, int(stream[0])
-
-    def row(observation: Any) -> int:
-        if not (isinstance(observation, int | np.integer) and states.start <= observation < states.stop):
-            raise ValueError(
-                f"env gave the observation {observation!r}, which is not in its space, {states}."
-            )
-        return int(observation) - states.start
-
+    q_values, _, greedy, settings, stream = run[:5]
+    agent = run[:4]
+    steps, episodes, seed = 0, 0, int(stream[0]) % 2**32  # NumPy's older generator takes no larger seed.
     while steps < run.n_steps and episodes < run.n_episodes:
-        state, total, began, over = row(env.reset(seed=None if episodes else seed)[0]), 0.0, steps, False
+        state = number(states, env.reset(seed=None if episodes else seed)[0])
+        total, began, over = 0.0, steps, False
         while not over and steps < run.n_steps:
             action = choose(q_values, greedy, settings, steps, episodes, state, stream)
-            observation, reward, ends, cut_short, _ = env.step(actions[action])
-            following, reward = row(observation), float(reward)
-            learn(
-                q_values,
-                visits,
-                greedy,
-                settings,
-                steps,
-                episodes,
-                state,
-                action,
-                reward,
-                following,
-                bool(ends),
-            )
+            observation, reward, ends, cut_short, _ = env.step(values(actions, action))
+            following, reward = number(states, observation), float(reward)
+            learn(*agent, steps, episodes, state, action, reward, following, bool(ends))
             state, total, steps = following, total + reward, steps + 1
             over = ends or cut_short or steps - began == run.max_steps
         episodes += 1
         yield steps - began, [total] if over else []
-
-
-def spaces(env: Any) -> tuple[range, range]:
-    """Return the observations and the actions of an environment."""
-    ranges = []
-    for name in ("observation_space", "action_space"):
-        space: Any = getattr(env, name, None)
-        if (
-            not isinstance(getattr(space, "n", None), Integral)
-            or getattr(space, "shape", None)
-            or space.n < 1
-        ):
-            raise TypeError(
-                f"env must be TransitionTables or have a Discrete {name}; got {space!r}. "
-                "Wrap it so that each observation and action is one whole number."
-            )
-        first = int(getattr(space, "start", 0))
-        ranges.append(range(first, first + int(space.n)))
-    return ranges[0], ranges[1]

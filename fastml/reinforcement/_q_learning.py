@@ -10,7 +10,8 @@ from fastml._core.parameters import LARGEST_INTEGER, check_integer, check_number
 from fastml._core.progress import Progress
 from fastml._core.types import Data, Indices, Matrix
 from fastml._primitives.random import new_stream
-from fastml.reinforcement._play import Run, play_steps, play_tables, spaces
+from fastml.reinforcement._play import Run, play_steps, play_tables
+from fastml.reinforcement._spaces import Space, numbers, read_space, size, values
 from fastml.reinforcement._tables import find_tables, time_limit
 
 DEFAULT_STEPS = 2_000_000
@@ -43,7 +44,8 @@ class QLearning(Estimator):
     Attributes
     ----------
     q_values_ : ndarray of shape (n_states, n_actions)
-        The learnt values; zero where an action was never tried.
+        The learnt values; zero where an action was never tried. States and actions are numbered from 0,
+        and those with several parts as by `numpy.ravel_multi_index`.
     policy_ : ndarray of shape (n_states,)
         Each state's best action among those tried.
     reward_curve_ : ndarray of shape (episodes,)
@@ -61,7 +63,7 @@ class QLearning(Estimator):
 
     q_values_: Matrix
     policy_: Indices
-    _firsts_: tuple[int, int]
+    _spaces_: tuple[Space, Space]
 
     def __init__(
         self,
@@ -89,8 +91,9 @@ class QLearning(Estimator):
     def fit(self, env: Any) -> Self:
         """Play `env`: TransitionTables, or an environment with Gymnasium's interface and discrete spaces."""
         tables = find_tables(env)
-        states, actions = (range(tables.n_states), range(tables.n_actions)) if tables else spaces(env)
-        run = self._start(len(states), len(actions), time_limit(env))
+        states = range(tables.n_states) if tables else read_space(env, "observation_space")
+        actions = range(tables.n_actions) if tables else read_space(env, "action_space")
+        run = self._start(size(states), size(actions), time_limit(env))
         by_steps = run.n_episodes == LARGEST_INTEGER
         total, unit = (run.n_steps, "step") if by_steps else (run.n_episodes, "episode")
         with Progress(self.verbose, "Playing", total, unit) as progress:
@@ -111,7 +114,7 @@ class QLearning(Estimator):
             reward_curve_=np.concatenate(rewards, dtype=np.float64),
             visits_=visits,
             n_features_in_=1,
-            _firsts_=(states.start, actions.start),
+            _spaces_=(states, actions),
         )
         return self
 
@@ -148,14 +151,5 @@ class QLearning(Estimator):
     def predict(self, observations: Data) -> Any:
         """Return the action to take for one observation, or for each of an array."""
         self._require_fitted()
-        first_state, first_action = self._firsts_
-        rows = np.asarray(observations)
-        if (
-            rows.dtype.kind not in "iu"
-            or ((rows < first_state) | (rows >= first_state + len(self.policy_))).any()
-        ):
-            last = first_state + len(self.policy_) - 1
-            raise ValueError(
-                f"observations must be whole numbers from {first_state} to {last}; got {observations!r}."
-            )
-        return self.policy_[rows.astype(np.intp) - first_state] + first_action
+        states, actions = self._spaces_
+        return values(actions, self.policy_[numbers(states, observations)])

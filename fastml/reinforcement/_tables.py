@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fastml._core.table import read_only
 from fastml._core.types import Array, Data
@@ -36,6 +37,8 @@ class TransitionTables:
     (array([1]), array([0]))
     """
 
+    __module__ = "fastml.reinforcement"  # A pickle names the public path.
+
     def __init__(self, outcomes: Any, start: Data = 0) -> None:
         n_states = len(outcomes)
         n_actions = len(outcomes[0]) if n_states else 0
@@ -67,22 +70,18 @@ class TransitionTables:
                 "transitions needs the shape (states, actions, states), and rewards the same or "
                 f"(states, actions); got {shape} and {rewards.shape}."
             )
-        ends = np.zeros(shape[0], np.bool_)
-        ends[np.asarray(terminal) if len(terminal) else []] = True
+        marked = np.array(list(terminal) if np.iterable(terminal) else [terminal])
+        listed = np.flatnonzero(marked) if marked.dtype == np.bool_ and len(marked) == shape[0] else marked
+        if listed.dtype == np.bool_ or not np.isin(listed, np.arange(shape[0])).all():
+            raise ValueError(f"terminal must list or mask some of the {shape[0]} states; got {terminal!r}.")
+        ends = np.isin(np.arange(shape[0]), listed)
         transitions[ends] = 0
         transitions[ends, :, ends] = 1
         state, action, following = where = np.nonzero(transitions)
         earned = np.where(ends[state], 0, rewards[where[: rewards.ndim]])
         tables = cls.__new__(cls)
-        tables._build(
-            shape[:2],
-            state * shape[1] + action,
-            transitions[where],
-            following,
-            earned,
-            ends[following],
-            start=start,
-        )
+        pairs = state * shape[1] + action
+        tables._build(shape[:2], pairs, transitions[where], following, earned, ends[following], start=start)
         return tables
 
     @property
@@ -94,6 +93,17 @@ class TransitionTables:
     def n_actions(self) -> int:
         """The number of actions."""
         return self._shape[1]
+
+    def _expectations(self) -> tuple[Array, Any]:
+        """Return the mean reward, and the sparse chances of going on to each state, by action then state.
+
+        In that order, since NumPy is slow to take the maximum of many short rows.
+        """
+        outcomes, firsts = self._outcomes, self._firsts
+        pairs = np.arange(self.n_states * self.n_actions).reshape(self._shape).T.ravel()
+        rewards = np.add.reduceat(self._chances * outcomes["reward"], firsts[:-1])
+        onward = (self._chances * ~outcomes["ends"], outcomes["state"].astype(np.intp), firsts)
+        return rewards[pairs], csr_array(onward, shape=(len(firsts) - 1, self.n_states))[pairs]
 
     def _build(self, shape: tuple[int, ...], pairs: Array, *columns: Array, start: Data) -> None:
         chances, following, rewards, ends = columns

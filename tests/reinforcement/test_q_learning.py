@@ -55,6 +55,25 @@ def test_known_values():
         value_iteration(TransitionTables([[[(1, 0, 1, False)]]]), 1, max_iter=50)
 
 
+@pytest.mark.parametrize("name", ["4x4", "8x8"])
+@pytest.mark.parametrize("slippery", [False, True])
+def test_with_no_discount_the_policy_earns_its_values(name, slippery):
+    env = gym.make("FrozenLake-v1", map_name=name, is_slippery=slippery)
+    best = value_iteration(env, 1, tol=0)
+    np.testing.assert_allclose(evaluate_policy(env, best.policy, 1).values, best.values, atol=1e-6)
+
+
+def test_terminal_states_in_any_form():
+    def build(terminal):
+        return TransitionTables.from_arrays([[[0, 1]], [[0, 1]]], [[3], [9]], terminal=terminal)
+
+    for terminal in (1, {1}, [False, True], np.array([1])):
+        assert value_iteration(pickle.loads(pickle.dumps(build(terminal))), 1).start_value == 3
+    for terminal in (2, [-1], [True]):
+        with pytest.raises(ValueError, match="terminal"):
+            build(terminal)
+
+
 @pytest.mark.parametrize("discount", [0.9, 0.99])
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "CliffWalking-v1", "CliffWalkingSlippery-v1", "Taxi-v4"])
 def test_defaults_come_within_five_percent(name, discount):
@@ -89,6 +108,35 @@ def test_any_discrete_environment_is_played_through_step():
         agent.predict(9)
 
 
+def test_blackjack_has_observations_of_three_parts():
+    agent = QLearning(1, n_episodes=3000, random_state=0).fit(gym.make("Blackjack-v1"))
+    assert agent.q_values_.shape == (32 * 11 * 2, 2)
+    assert agent.predict((20, 10, 0)) == 0
+    assert agent.predict([(20, 10, False), (19, 10, False)]).tolist() == [0, 0]
+    with pytest.raises(ValueError, match="from 0 to 31, then"):
+        agent.predict((20, 11, 0))
+
+
+def test_actions_of_several_parts_and_an_old_generator():
+    class Echo:
+        observation_space = action_space = gym.spaces.MultiDiscrete([2, 3], start=[-1, 4])
+
+        def reset(self, seed=None):
+            self.random = self.random if seed is None else np.random.RandomState(seed)
+            self.asked = self.random.randint([-1, 4], [1, 7])
+            return self.asked, {}
+
+        def step(self, action):
+            return self.asked, (action == self.asked).all(), True, False, {}
+
+    agent, asked = (
+        QLearning(n_episodes=1000, random_state=2**40).fit(Echo()),
+        list(product([-1, 0], [4, 5, 6])),
+    )
+    np.testing.assert_array_equal(agent.predict(asked), asked)
+    assert agent.policy_.tolist() == list(range(6))
+
+
 def test_whatever_the_tables_do_not_show_is_played():
     doubled = gym.wrappers.TransformReward(gym.make("FrozenLake-v1", is_slippery=False), lambda r: 2 * r)
     assert QLearning(0.9, n_steps=20_000, random_state=0).fit(doubled).q_values_[0].max() == pytest.approx(
@@ -120,6 +168,8 @@ def test_bad_tables(outcome, message):
 def test_bad_environments():
     with pytest.raises(TypeError, match="Discrete observation_space"):
         QLearning().fit(gym.make("CartPole-v1"))
+    with pytest.raises(TypeError, match="vector of environments"):
+        QLearning().fit(gym.make_vec("FrozenLake-v1", 2))
     short = Corridor()
     short.observation_space = gym.spaces.Discrete(2, start=10)
     with pytest.raises(ValueError, match="observation 12"):
