@@ -16,21 +16,23 @@ from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.access import entry, prefetch
 from fastml._primitives.moments import NO_WEIGHTS
 from fastml._primitives.random import new_stream, shuffle
-from fastml._primitives.tile import round_up
+from fastml._primitives.tile import aligned_zeros, round_up
 from fastml.linear_model._standard_rows import (
     BIAS,
     LANES,
     Frame,
+    fetch,
     move,
     pay_centre,
     score,
     standard_rows,
-    visit,
 )
 from fastml.linear_model._step_rules import loss, rate_at, respond
 
 # Far enough ahead to cover a trip to memory, near enough for the rows to stay in the first-level cache.
-MOST_ROWS_AHEAD, VALUES_AHEAD = 16, 800
+MOST_ROWS_AHEAD, VALUES_AHEAD = 12, 600
+# Outputs take turns on a run of dense rows that fits the second-level cache.
+VALUES_PER_RUN = 16_384
 # A penalty touches every coefficient, so it is applied in bulk: per row, to about this many.
 SHRUNK_PER_ROW, FEWEST_ROWS_PER_SHRINK = 4, 8
 #: The rows of a tally: updates made, loss before each update, loss of the `checked` weights, and penalty.
@@ -59,7 +61,7 @@ class _Plan(NamedTuple):
     one: float
     average_from: int
     ahead: int
-    rows_per_shrink: int
+    rows_per_run: int
     learn: bool
     check: bool
 
@@ -72,15 +74,15 @@ class Learner:
     ) -> None:
         X = table.values
         self.table, self.y, self.frame, self.settings = table, y, frame, settings
-        self.rows = standard_rows(X, frame, settings.n_jobs)
-        self.weights = NO_WEIGHTS if weights is None else weights
         self.stream = new_stream(settings.seed)
         self.order = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         if len(self.order) < len(y):
             table.require_finite(settings.n_jobs)
         self.held_out = self._hold_out() if settings.held_out else self.order[:0]
         self.total_weight = len(self.order) if weights is None else float(weights[self.order].sum())
-        self.state = np.zeros((4, n_outputs, round_up(X.shape[1], LANES) + round_up(3, LANES)))
+        self.state = aligned_zeros(
+            (4, n_outputs, round_up(X.shape[1], LANES) + round_up(3, LANES)), np.float64
+        )
         self.active = np.arange(n_outputs)
         self.steps, self._elapsed = 0, 0.0
         self._penalties = np.empty((2, X.shape[1] if settings.l1 or settings.l2 else 0))
@@ -89,9 +91,12 @@ class Learner:
             self._penalties[0] = settings.l1 * frame.gain
             self._penalties[1] = np.minimum(np.sqrt(settings.l2) * frame.gain, 1e100) ** 2
         period = max(FEWEST_ROWS_PER_SHRINK, X.shape[1] // SHRUNK_PER_ROW)
+        self.rows = standard_rows(X, frame, settings.n_jobs)
+        self.weights = NO_WEIGHTS if weights is None else weights
         self._rows_per_call = round_up(int(1 + 4 * LARGEST_BLOCK / (row_cost(X) + 32) / n_outputs), period)
-        ahead = int(min(MOST_ROWS_AHEAD, 1 + VALUES_AHEAD // row_cost(X)))
-        period = period if self._penalties.size else self._rows_per_call
+        if not self._penalties.size:
+            period = self._rows_per_call if len(self.rows.centre) else 1 + VALUES_PER_RUN // X.shape[1]
+        ahead = int(min(MOST_ROWS_AHEAD, 2 + VALUES_AHEAD // row_cost(X)))
         self._plan = (float(settings.fit_intercept), settings.average_from, ahead, period)
 
     def _hold_out(self) -> Indices:
@@ -179,42 +184,85 @@ def _train(
     elapsed: float,
 ) -> float:
     """Visit the rows in `order`, after `t` earlier steps whose rates sum to `elapsed`; return the new sum."""
-    for first in range(0, len(order), plan.rows_per_shrink):
-        rates, lag = 0.0, 0
-        for place in range(first, min(first + plan.rows_per_shrink, len(order))):
-            row, upcoming = entry(order, place), entry(order, min(place + plan.ahead, len(order) - 1))
-            visit(rows, row, upcoming)
-            prefetch(y, upcoming)
-            prefetch(row_weights, upcoming if len(row_weights) else 0)
-            target, weight = entry(y, row), entry(row_weights, row) if len(row_weights) else 1.0
-            t += 1
-            lag, share = max(0, t - plan.average_from) if plan.average_from else 0, 1.0
-            for index in range(len(active)):
-                k = np.uintp(active[index])
-                if plan.check:
-                    checked = score(rows, row, state[CHECKED, k])
-                    tally[k, CHECKED_LOSS] += weight * loss(rule, checked, target, active[index])
-                if not plan.learn:
-                    continue
-                value = score(rows, row, state[CURRENT, k])
-                lost = loss(rule, value, target, active[index])
-                if lost != 0:
-                    tally[k, UPDATES] += 1
-                    tally[k, RUNNING_LOSS] += weight * lost
-                    step, share = respond(rule, rows, row, value, target, weight, plan.one, t)
-                    move(rows, row, state[CURRENT, k], step, plan.one)
-                    if lag:
-                        move(rows, row, state[LAGGED, k], step * lag, plan.one)
-            rates += share * rate_at(rule, t)
+    for first in range(0, len(order), plan.rows_per_run):
+        count, rates = min(plan.rows_per_run, len(order) - first), 0.0
+        for k in active:
+            if plan.learn:
+                weights, lagged = state[CURRENT, k], state[LAGGED, k]
+                rates = _learn(
+                    rule, plan, order[first:], count, rows, y, row_weights, weights, lagged, tally[k], k, t
+                )
+            if plan.check:
+                part = order[first : first + count]
+                tally[k, CHECKED_LOSS] += _measure(rule, part, rows, y, row_weights, state[CHECKED, k], k)
+        t += count
         if plan.learn:
             elapsed += rates
-            _shrink(rows.centre, penalties, active, state, rates, elapsed, lag)
+            _shrink(rows.centre, penalties, active, state, rates, elapsed, _lag(plan, t))
     for k in active:
         tally[k, PENALTY] = 0.0
         for column in range(penalties.shape[1]):
             size = abs(state[CURRENT, k, column])
             tally[k, PENALTY] += size * (penalties[0, column] + 0.5 * penalties[1, column] * size)
     return elapsed
+
+
+@helper
+def _lag(plan: _Plan, t: int) -> int:
+    """Return how many averaged steps come before step `t`."""
+    return max(0, t - plan.average_from) if plan.average_from else 0
+
+
+@helper
+def _learn(
+    rule: Any,
+    plan: _Plan,
+    order: Indices,
+    count: int,
+    rows: Any,
+    y: Array,
+    row_weights: Vector,
+    weights: Vector,
+    lagged: Vector,
+    tally: Vector,
+    output: int,
+    t: int,
+) -> float:
+    """Update one output's weights on the first `count` rows of `order`. Return the sum of the rates."""
+    updates = losses = rates = 0.0
+    for place in range(count):
+        row, upcoming = entry(order, place), entry(order, min(place + plan.ahead, len(order) - 1))
+        fetch(rows, upcoming)
+        prefetch(y, upcoming)
+        if len(row_weights):
+            prefetch(row_weights, upcoming)
+        value, length = score(rows, row, weights)
+        target, rate = entry(y, row), rate_at(rule, t + place + 1)
+        lost = loss(rule, value, target, output)
+        if lost != 0:
+            weight = entry(row_weights, row) if len(row_weights) else 1.0
+            updates, losses = updates + 1, losses + weight * lost
+            step, share = respond(rule, value, target, rate * weight, length + plan.one)
+            move(rows, row, weights, step, plan.one)
+            if plan.average_from:
+                move(rows, row, lagged, step * _lag(plan, t + place + 1), plan.one)
+            rate *= share
+        rates += rate
+    tally[UPDATES] += updates
+    tally[RUNNING_LOSS] += losses
+    return rates
+
+
+@helper
+def _measure(
+    rule: Any, order: Indices, rows: Any, y: Array, row_weights: Vector, weights: Vector, output: int
+) -> float:
+    """Return one output's total loss on the rows in `order`."""
+    losses = 0.0
+    for row in order:
+        weight = entry(row_weights, row) if len(row_weights) else 1.0
+        losses += weight * loss(rule, score(rows, row, weights)[0], entry(y, row), output)
+    return losses
 
 
 @helper(inline=False)

@@ -1,8 +1,8 @@
 """Rows as a per-row learner sees them: z = (x - mean) / deviation, without a standardised copy.
 
-A dense row is standardised into a buffer when it is visited. A sparse row would fill in if it were
+A dense row is standardised in registers each time it is used. A sparse row would fill in if it were
 centred, so it stays s = x / deviation, with z = s - centre. Adding z to the weights then adds s, and
-only counts how much of `centre` is owed. Both kinds answer `visit`, `score` and `move`.
+only counts how much of `centre` is owed. Both kinds answer `score` and `move`.
 
 A weight vector holds the coefficients, padding, and three more numbers at its end.
 """
@@ -19,10 +19,10 @@ from fastml._core.sparse import SparseRows, row_cost, to_sparse_rows
 from fastml._core.table import read_only
 from fastml._core.types import Matrix, Vector
 from fastml._primitives.access import entry, load, load_first, prefetch, store
-from fastml._primitives.lanes import width, zeros
+from fastml._primitives.lanes import fma, total, width, zeros
 from fastml._primitives.moments import Moments
 from fastml._primitives.rows import add_scaled, dot, prefetch_row, row_of
-from fastml._primitives.tile import round_up
+from fastml._primitives.tile import aligned_zeros, round_up
 
 #: The intercept; the multiple of `centre` not yet subtracted; the coefficients' dot product with `centre`.
 BIAS, OWED, AT_CENTRE = -1, -2, -3
@@ -73,8 +73,8 @@ def centre_far_columns(X: SparseRows, frame: Frame) -> tuple[SparseRows, Vector]
 
 class DenseRows(NamedTuple):
     X: Matrix
-    #: The mean, the gain and the row being visited, each padded to whole registers.
-    buffers: Matrix
+    #: The mean and the gain, padded with zeros to whole registers.
+    frame: Matrix
     #: Empty: nothing is ever owed.
     centre: Vector
 
@@ -88,19 +88,26 @@ class ScaledRows(NamedTuple):
 
 def standard_rows(X: Any, frame: Frame, n_jobs: int | None) -> DenseRows | ScaledRows:
     """Prepare X for visits in any order. Column-major input is copied, since its rows are scattered."""
-    if isinstance(X, SparseRows):
-        X, mean = centre_far_columns(X, frame)
-        centre, scaled, products = mean * frame.gain, np.empty(len(X.data)), np.empty((X.shape[0], 3))
-        arguments = (X, frame.gain, centre, float((centre * centre).sum()), scaled, products)
-        for_blocks(_scale_entries, arguments, row_cost(X), n_jobs)
-        return ScaledRows(X._replace(data=read_only(scaled)), products, centre)
-    if not X.flags.c_contiguous:
-        copy = np.empty(X.shape, X.dtype)
-        for_blocks(_copy_rows, (X, copy), 3 * X.shape[1], n_jobs, COPY_ROWS)
-        X = read_only(copy)
-    buffers = np.zeros((3, round_up(X.shape[1], LANES)))
-    buffers[:2, : X.shape[1]] = frame
-    return DenseRows(X, buffers, np.empty(0))
+    if not isinstance(X, SparseRows):
+        padded = aligned_zeros((2, round_up(X.shape[1], LANES)), np.float64)
+        padded[:, : X.shape[1]] = frame
+        return DenseRows(_row_major(X, n_jobs), padded, np.empty(0))
+    X, mean = centre_far_columns(X, frame)
+    centre, scaled, products = mean * frame.gain, np.empty(len(X.data)), np.empty((X.shape[0], 3))
+    # Side by side, so that one cache line serves an entry.
+    columns = np.column_stack([frame.gain, centre])
+    arguments = (X, columns, float((centre * centre).sum()), scaled, products)
+    for_blocks(_scale_entries, arguments, row_cost(X), n_jobs)
+    return ScaledRows(X._replace(data=read_only(scaled)), products, centre)
+
+
+def _row_major(X: Matrix, n_jobs: int | None) -> Matrix:
+    """Return X in C order, copying it if need be."""
+    if X.flags.c_contiguous:
+        return X
+    copy = np.empty(X.shape, X.dtype)
+    for_blocks(_copy_rows, (X, copy), 3 * X.shape[1], n_jobs, COPY_ROWS)
+    return read_only(copy)
 
 
 def _copy_rows(X: Matrix, copy: Matrix, start: int, stop: int) -> None:
@@ -111,71 +118,67 @@ def _copy_rows(X: Matrix, copy: Matrix, start: int, stop: int) -> None:
 
 @kernel
 def _scale_entries(
-    X: Any,
-    gain: Vector,
-    centre: Vector,
-    length: float,
-    scaled: Vector,
-    products: Matrix,
-    start: int,
-    stop: int,
+    X: Any, columns: Matrix, length: float, scaled: Vector, products: Matrix, start: int, stop: int
 ) -> None:
     for row in range(start, stop):
         overlap = square = 0.0
         for stored in range(np.uintp(X.indptr[row]), np.uintp(X.indptr[row + 1])):
-            value = X.data[stored] * gain[X.indices[stored]]
-            scaled[stored] = value
-            overlap += value * centre[X.indices[stored]]
+            value = X.data[stored] * columns[X.indices[stored], 0]
+            overlap += value * columns[X.indices[stored], 1]
             square += value * value
+            scaled[stored] = value
         products[row, 0], products[row, 1] = overlap, overlap - length
         products[row, 2] = max(square - 2 * overlap + length, 0.0)
 
 
-@by_type
-def visit(rows: Any, row: Any, upcoming: Any) -> Any:
-    """Make `row` the one that `score` and `move` use, and ask memory for the `upcoming` one."""
-
-    def dense(rows: DenseRows, row: int, upcoming: int) -> None:
-        X, buffers, like = rows.X, rows.buffers, zeros(np.float64, 1)
-        prefetch_row(X, upcoming)
-        whole = X.shape[1] - X.shape[1] % width(like)
-        for column in range(0, whole, width(like)):
-            _standardise(load(X, (row, column), like), buffers, column)
-        if whole < X.shape[1]:
-            _standardise(load_first(X, (row, whole), like, X.shape[1] - whole), buffers, whole)
-
-    def sparse(rows: ScaledRows, row: int, upcoming: int) -> None:
-        prefetch_row(rows.X, upcoming)
-        prefetch(rows.products, (upcoming, 0))
-
-    return dense if rows.instance_class is DenseRows else sparse
-
-
 @helper
-def _standardise(x: Any, buffers: Matrix, column: int) -> None:
-    store(buffers, (2, column), (x - load(buffers, (0, column), x)) * load(buffers, (1, column), x))
+def _z(rows: DenseRows, row: int, column: int, like: Any) -> Any:
+    """Return lanes of a standardised row, with zeros past its end."""
+    left = rows.X.shape[1] - column
+    if left >= width(like):
+        x = load(rows.X, (row, column), like)
+    else:
+        x = load_first(rows.X, (row, column), like, left)
+    return (x - load(rows.frame, (0, column), like)) * load(rows.frame, (1, column), like)
+
+
+@by_type
+def fetch(rows: Any, row: Any) -> Any:
+    """Ask memory for a row whose turn comes soon."""
+
+    def sparse(rows: ScaledRows, row: int) -> None:
+        prefetch_row(rows.X, row)
+        prefetch(rows.products, (row, 0))
+
+    return (lambda rows, row: prefetch_row(rows.X, row)) if rows.instance_class is DenseRows else sparse
 
 
 @by_type
 def score(rows: Any, row: Any, weights: Any) -> Any:
-    """Return z . coefficients + intercept."""
+    """Return z . coefficients + intercept, and z . z, which is compiled away where it is not used."""
 
-    def dense(rows: DenseRows, row: int, weights: Vector) -> float:
-        return dot(rows.buffers[2], weights) + weights[BIAS]
+    def dense(rows: DenseRows, row: int, weights: Vector) -> tuple[float, float]:
+        sums = squares = like = zeros(np.float64, 2)
+        column = 0
+        while column + width(like) <= rows.X.shape[1]:
+            z = _z(rows, row, column, like)
+            sums, squares = fma(z, load(weights, column, like), sums), fma(z, z, squares)
+            column += width(like)
+        last_sums = last_squares = one = zeros(np.float64, 1)
+        while column < rows.X.shape[1]:
+            end = _z(rows, row, column, one)
+            last_sums, last_squares = (
+                fma(end, load(weights, column, one), last_sums),
+                fma(end, end, last_squares),
+            )
+            column += width(one)
+        return total(sums) + (total(last_sums) + weights[BIAS]), total(squares) + total(last_squares)
 
-    def sparse(rows: ScaledRows, row: int, weights: Vector) -> float:
+    def sparse(rows: ScaledRows, row: int, weights: Vector) -> tuple[float, float]:
         correction = weights[OWED] * entry(rows.products, (row, 0)) + weights[AT_CENTRE]
-        return dot(row_of(rows.X, row), weights) - correction + weights[BIAS]
+        return dot(row_of(rows.X, row), weights) - correction + weights[BIAS], entry(rows.products, (row, 2))
 
     return dense if rows.instance_class is DenseRows else sparse
-
-
-@by_type
-def squared_length(rows: Any, row: Any) -> Any:
-    """Return z . z."""
-    if rows.instance_class is DenseRows:
-        return lambda rows, row: dot(rows.buffers[2], rows.buffers[2])
-    return lambda rows, row: entry(rows.products, (row, 2))
 
 
 @by_type
@@ -183,7 +186,15 @@ def move(rows: Any, row: Any, weights: Any, step: Any, one: Any) -> Any:
     """Add `step * z` to the coefficients, and `step * one` to the intercept."""
 
     def dense(rows: DenseRows, row: int, weights: Vector, step: float, one: float) -> None:
-        add_scaled(weights, step, rows.buffers[2])
+        column = 0
+        pair, single = zeros(np.float64, 2), zeros(np.float64, 1)
+        # In the same pieces as `score`, since a load waits long for stores of another shape.
+        while column + width(pair) <= rows.X.shape[1]:
+            store(weights, column, fma(step, _z(rows, row, column, pair), load(weights, column, pair)))
+            column += width(pair)
+        while column < rows.X.shape[1]:
+            store(weights, column, fma(step, _z(rows, row, column, single), load(weights, column, single)))
+            column += width(single)
         weights[BIAS] += step * one
 
     def sparse(rows: ScaledRows, row: int, weights: Vector, step: float, one: float) -> None:

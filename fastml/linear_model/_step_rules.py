@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._core.compile import by_type, helper
-from fastml.linear_model._standard_rows import squared_length
 
 
 class Rosenblatt(NamedTuple):
@@ -53,25 +52,31 @@ def _excess_and_slope(rule: Regression, error: float) -> tuple[float, float]:
 
 
 @by_type
-def respond(rule: Any, rows: Any, row: Any, score: Any, target: Any, weight: Any, one: Any, t: Any) -> Any:
+def respond(rule: Any, score: Any, target: Any, rate: Any, length: Any) -> Any:
     """Return the multiple of a row with a loss above zero to add, and the share of the rate used."""
 
     def mistake(
-        rule: Rosenblatt, rows: Any, row: int, score: float, target: int, weight: float, one: float, t: int
+        rule: Rosenblatt, score: float, target: int, rate: float, length: float
     ) -> tuple[float, float]:
-        return -rule.rate * weight if score > 0 else rule.rate * weight, 1.0
+        return -rate if score > 0 else rate, 1.0
 
     def regression(
-        rule: Regression, rows: Any, row: int, score: float, target: float, weight: float, one: float, t: int
+        rule: Regression, score: float, target: float, rate: float, length: float
     ) -> tuple[float, float]:
-        excess, slope = _excess_and_slope(rule, target - score)
-        wanted, length = rate_at(rule, t) * weight * slope, squared_length(rows, row) + one
+        error = target - score
+        # Each step waits for the last, so the usual case gets there in one multiplication.
+        if rule.tube == 0 and rule.curvature == 1 and rule.steepest == np.inf and rate * length <= 1:
+            return rate * error, 1.0
+        excess, slope = _excess_and_slope(rule, error)
+        wanted = rate * slope
         if rule.implicit:
             share = excess / (excess + wanted * length)
-        else:
+        elif wanted * length > excess:
             # A step stops where the row's loss reaches zero, so no rate makes the weights diverge.
-            share = excess / (wanted * length) if wanted * length > excess else 1.0
-        return np.copysign(share * wanted, target - score), share
+            share = excess / (wanted * length)
+        else:
+            return np.copysign(wanted, error), 1.0
+        return np.copysign(share * wanted, error), share
 
     return mistake if rule.instance_class is Rosenblatt else regression
 

@@ -76,3 +76,18 @@ def test_a_stream_of_single_rows(raw):
     for row in range(300):
         model.partial_fit(X[row : row + 1], y[row : row + 1])
     assert model.score(X, y) > 0.93
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_many_batches_agree_across_layouts_and_threads(shuffle):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(5, 2, size=(300_001, 3)), rng.integers(0, 3, 300_001)
+    y = X @ [1, 2, 3] + rng.normal(size=len(X))
+
+    def coef(data, n_jobs):
+        model = SGDRegressor(max_iter=2, tol=None, shuffle=shuffle, random_state=0, n_jobs=n_jobs)
+        return model.fit(data, y, sample_weight=weights).coef_
+
+    assert coef(X, 1).tolist() == coef(X, 5).tolist()
+    assert_allclose(coef(np.asfortranarray(X), 2), coef(X, 2), rtol=1e-9)
+    assert_allclose(coef(csr_array(X), 2), coef(X, 2), rtol=1e-9)
