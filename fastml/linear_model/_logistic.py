@@ -2,19 +2,22 @@
 
 import math
 import warnings
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax
 from sklearn.exceptions import ConvergenceWarning
 
+from fastml._core.beside import class_totals, classes_beside, weights_beside
+from fastml._core.chunked import Chunked
 from fastml._core.parameters import check_choice, check_flag, check_integer, check_number
 from fastml._core.progress import Progress
-from fastml._core.sparse import SparseRows
+from fastml._core.row_wise import row_wise
 from fastml._core.table import read_only
-from fastml._core.targets import check_classes, check_weights, class_weights
+from fastml._core.targets import check_weights, class_weights
 from fastml._core.threads import check_n_jobs
-from fastml._core.types import Data, Matrix
+from fastml._core.types import Array, Data, Matrix
 from fastml._primitives.moments import column_moments
 from fastml.linear_model._linear import LinearClassifier
 from fastml.linear_model._logistic_objective import Objective
@@ -67,6 +70,8 @@ class LogisticRegression(LinearClassifier):
     array([[0.5, 0.5]])
     """
 
+    _accepts_chunks = True
+
     def __init__(
         self,
         *,
@@ -116,11 +121,10 @@ class LogisticRegression(LinearClassifier):
             )
         table = self._check_table(X)
         X = table.values
-        classes, codes = check_classes(y, X.shape[0])
-        weights = check_weights(sample_weight, len(codes))
+        classes, codes = classes_beside(X, y)
+        weights = weights_beside(X, sample_weight)
         if self.class_weight is not None:
-            per_row = class_weights(self.class_weight, classes, codes, weights)[codes]
-            weights = check_weights(read_only(per_row if weights is None else per_row * weights), len(codes))
+            weights = self._row_weights(X, classes, codes, weights)
         moments = column_moments(table, weights, self.n_jobs)
         weight = float(moments.weight[0])
         strength = 1 / (C * weight)
@@ -140,7 +144,7 @@ class LogisticRegression(LinearClassifier):
                 start -= start.mean(axis=0)
         with Progress(self.verbose, "Logistic regression", None, "step") as bar:
             point, n_iter, converged = minimise(
-                objective, start, tol, max_iter, not (warm or isinstance(X, SparseRows)), bar
+                objective, start, tol, max_iter, not warm and isinstance(X, np.ndarray), bar
             )
         if not converged:
             message = f"LogisticRegression did not converge in {n_iter} steps. Raise max_iter, or lower C."
@@ -152,6 +156,16 @@ class LogisticRegression(LinearClassifier):
         )
         return self
 
+    def _row_weights(self, X: Any, classes: Array, codes: Any, weights: Any) -> Any:
+        totals = class_totals(X, codes, weights, len(classes))
+        per_class = class_weights(self.class_weight, classes, np.arange(len(classes)), totals)
+        if isinstance(weights, Chunked) or (isinstance(codes, Chunked) and weights is not None):
+            raise ValueError("With Dask, multiply class_weight into sample_weight instead of passing both.")
+        if isinstance(codes, Chunked):
+            return codes.then(partial(_look_up, per_class), (), np.float64)
+        return check_weights(per_class[codes] * (1 if weights is None else weights), len(codes))
+
+    @row_wise
     def predict_proba(self, X: Data) -> Matrix:
         """Return each row's probability of each class, in the order of `classes_`."""
         scores = self._scores(X)
@@ -163,10 +177,15 @@ class LogisticRegression(LinearClassifier):
         scores /= scores.sum(axis=1, keepdims=True)
         return scores
 
+    @row_wise
     def predict_log_proba(self, X: Data) -> Matrix:
         """Return the logarithms of the probabilities, which stay finite where those round to zero."""
         scores = self._scores(X)
         return log_expit(_both_classes(scores)) if scores.shape[1] == 1 else log_softmax(scores, axis=1)
+
+
+def _look_up(per_class: Array, codes: Array) -> Array:
+    return read_only(per_class[codes])
 
 
 def _both_classes(scores: Matrix) -> Matrix:

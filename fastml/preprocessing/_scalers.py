@@ -5,14 +5,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
+from fastml._core.beside import weights_beside
 from fastml._core.estimator import Estimator
 from fastml._core.parameters import check_flag, check_number
+from fastml._core.row_wise import row_wise
 from fastml._core.sparse import SparseRows
 from fastml._core.table import Table
-from fastml._core.targets import check_weights
 from fastml._core.threads import check_n_jobs
 from fastml._core.types import Array, Data, Matrix, Vector
 from fastml._primitives.moments import Moments, column_moments, merge_moments
+from fastml.preprocessing._ranges import column_ranges
 from fastml.preprocessing._rescale import rescale
 
 
@@ -20,6 +22,7 @@ class _Scaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     copy: bool
     n_jobs: int | None
     _moments_: Matrix
+    _accepts_chunks = True
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -31,12 +34,15 @@ class _Scaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         """Check the parameters, and return the public fitted attributes."""
         raise NotImplementedError
 
+    def _summarise(self, table: Table, weights: Any) -> Moments:
+        return column_moments(table, weights, self.n_jobs, skip_nan=True)
+
     def _learn(self, X: Data, sample_weight: Data, resume: bool) -> Self:
         check_flag("copy", self.copy)
         check_n_jobs(self.n_jobs)
         table = self._check_input(X) if resume else self._check_table(X)
-        weights = check_weights(sample_weight, table.values.shape[0])
-        moments = column_moments(table, weights, self.n_jobs, skip_nan=True)
+        weights = weights_beside(table.values, sample_weight)
+        moments = self._summarise(table, weights)
         if resume:
             moments = merge_moments(Moments(*self._moments_), moments)
         fitted = self._describe(moments, weights is not None) | {"_moments_": np.array(moments)}
@@ -117,12 +123,14 @@ class StandardScaler(_Scaler):
         """Learn from these rows together with all earlier ones."""
         return self._learn(X, sample_weight, resume=self.__sklearn_is_fitted__())
 
+    @row_wise
     def transform(self, X: Data, copy: bool | None = None) -> Array:
         """Return the standardised columns. `copy` overrides the parameter of that name."""
         table = self._check_input(X)
         mean, scale = self._mean_and_scale()
         return rescale(table, X, (mean, scale, 1, 0), not (self.copy if copy is None else copy), self.n_jobs)
 
+    @row_wise
     def inverse_transform(self, X: Data, copy: bool | None = None) -> Array:
         """Return standardised columns in their first units."""
         table = self._check_scaled(X)
@@ -211,6 +219,7 @@ class MinMaxScaler(_Scaler):
         """Learn from these rows together with all earlier ones."""
         return self._learn(X, sample_weight, resume=self.__sklearn_is_fitted__())
 
+    @row_wise
     def transform(self, X: Data) -> Array:
         """Return the scaled columns."""
         table = self._check_input(X)
@@ -218,11 +227,15 @@ class MinMaxScaler(_Scaler):
         out = rescale(table, X, (self.data_min_, spread, high - low, low), not self.copy, self.n_jobs)
         return out.clip(low, high, out=out) if self.clip else out
 
+    @row_wise
     def inverse_transform(self, X: Data) -> Array:
         """Return scaled columns in their first units."""
         table = self._check_scaled(X)
         (low, high), spread = self._range_, self.data_range_ + (self.data_range_ == 0)
         return rescale(table, X, (low, high - low, spread, self.data_min_), not self.copy, self.n_jobs)
+
+    def _summarise(self, table: Table, weights: Any) -> Moments:
+        return column_ranges(table, self.n_jobs) if weights is None else super()._summarise(table, weights)
 
     def _describe(self, moments: Moments, weighted: bool) -> dict[str, Any]:
         check_flag("clip", self.clip)

@@ -61,6 +61,7 @@ def test_the_optimum_on_real_tables(load, l1_ratio):
     assert_optimal(LogisticRegression(l1_ratio=l1_ratio).fit(X, y), X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(80_000, 2, 4), (80_000, 3, 4), (60, 2, 400), (400, 8, 120)], ids=str)
 def test_tall_and_wide_at_any_n_jobs(shape):
     X, y = raw(*shape)
@@ -82,3 +83,12 @@ def test_weights_repeat_rows():
     rows = np.arange(300).repeat(weights * np.where(y == 1, 2, 1))
     weighted = LogisticRegression(class_weight={1: 2}).fit(X, y, sample_weight=weights)
     assert_allclose(weighted.coef_, LogisticRegression().fit(X[rows], y[rows]).coef_, rtol=1e-4)
+
+
+def test_dask_chunks_give_the_same_fit():
+    da = pytest.importorskip("dask.array")
+    X, y = raw(300, 3)
+    lazy = da.from_array(X, chunks=((100, 0, 200), 4))
+    model = LogisticRegression(class_weight="balanced").fit(lazy, da.from_array(y, chunks=70))
+    expected = LogisticRegression(class_weight="balanced").fit(X, y).predict_proba(X)
+    assert_allclose(model.predict_proba(lazy).compute(), expected, atol=1e-6)

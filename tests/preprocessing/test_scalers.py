@@ -83,3 +83,9 @@ def test_sparse_input_stays_sparse(X):
     assert_allclose(scaled.toarray(), X / X.std(axis=0))
     with pytest.raises(ValueError, match="with_mean=False"):
         StandardScaler().fit(csc_matrix(X))
+
+
+@pytest.mark.parametrize("kind", SCALERS)
+def test_dask_chunks_give_the_same_result(X, kind):
+    lazy = pytest.importorskip("dask.array").from_array(X, chunks=((20, 0, 30), 3))
+    assert_allclose(kind().fit(lazy).transform(lazy).compute(), kind().fit_transform(X), atol=1e-10)
