@@ -8,11 +8,26 @@ import numpy as np
 
 from fastml._core.blocks import reduce_blocks
 from fastml._core.chunked import Chunked
+from fastml._core.mapped import MappedRows
 from fastml._core.table import Table, read_only
-from fastml._core.types import Indices, Matrix, Vector
+from fastml._core.types import Data, Indices, Matrix, Vector
 from fastml._primitives.panels import Frame
 from fastml.cluster._assign import Assigner, farthest, merge_totals
 from fastml.cluster._exact import Totals
+
+# Beyond this many rows of a mapped file, their bounds alone would take hundreds of megabytes.
+MOST_MAPPED_ROWS = 8_000_000
+
+
+def by_blocks_if_long(given: Data, table: Table) -> Table:
+    """Return the table of a long mapped file as `Chunked`, so that a fit keeps only its labels."""
+    if (
+        isinstance(given, np.memmap)
+        and len(given) > MOST_MAPPED_ROWS
+        and not isinstance(table.values, Chunked)
+    ):
+        return Table(MappedRows(table.values), table.names, table.argument)
+    return table
 
 
 def cut(X: Matrix, weights: Vector | None, start: int, stop: int) -> tuple[Matrix, Vector | None]:

@@ -24,7 +24,7 @@ from fastml._core.types import Data, Indices, Matrix, Vector
 from fastml._primitives.panels import SAMPLE_ROWS, Frame, choose_frame
 from fastml._primitives.random import new_stream
 from fastml.cluster._assign import Assigner, scale_of
-from fastml.cluster._chunks import ChunkedRows, lazy_labels
+from fastml.cluster._chunks import ChunkedRows, by_blocks_if_long, lazy_labels
 from fastml.cluster._exact import INERTIA, WEIGHT, Totals
 from fastml.cluster._lloyd import lloyd
 from fastml.cluster._seeding import plus_plus, random_rows
@@ -128,7 +128,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         check_flag("copy_x", self.copy_x)
         check_n_jobs(self.n_jobs)
-        table = self._check_table(X)
+        table = by_blocks_if_long(X, self._check_table(X))
         X = table.values
         if X.shape[0] < n_clusters:
             raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={n_clusters}.")

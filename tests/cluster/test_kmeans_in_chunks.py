@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -47,3 +49,16 @@ def test_what_needs_all_the_rows_is_refused():
         KMeans(2, init=lambda X, k, random_state: X[:k]).fit(LAZY)
     with pytest.raises(ValueError, match="NaN"):
         KMeans(2).fit(LAZY * np.nan)
+
+
+def test_a_long_file_of_floats_costs_little_more_than_its_labels(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastml.cluster._chunks.MOST_MAPPED_ROWS", 1000)
+    file = np.memmap(tmp_path / "rows", np.float64, "w+", shape=(6_000_000, 2))
+    file[:] = 100 * (np.arange(len(file)) % 3)[:, None] + np.arange(len(file))[:, None] % 2
+    KMeans(3, random_state=0).fit(file[:50_000])
+    tracemalloc.start()
+    model = KMeans(3, random_state=0, n_jobs=1).fit(file)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(np.sort(model.cluster_centers_[:, 0]), [0.5, 100.5, 200.5])
+    assert peak < 10 * len(file)
