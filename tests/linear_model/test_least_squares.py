@@ -100,7 +100,9 @@ def test_awkward_small_problems_match_fractions(n_rows, n_columns, alpha, centre
 
 
 @pytest.mark.parametrize("n_rows", [60, 60_000])
-@pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "form", [np.ascontiguousarray, np.asfortranarray, pytest.param(sparse.csr_array, marks=pytest.mark.slow)]
+)
 def test_units_origins_and_one_hot_columns_together(n_rows, form):
     rng = np.random.default_rng(0)
     classes, seconds = rng.choice(3, n_rows, p=[0.6, 0.3, 0.1]), rng.integers(0, 60, n_rows)

@@ -7,6 +7,7 @@ from fastml.decomposition import PCA
 from fastml.linear_model import GradientDescentRegressor, LinearRegression, Ridge
 
 da = pytest.importorskip("dask.array")
+pytestmark = pytest.mark.slow
 CHUNKS = (70, 0, 1, 129)
 
 
