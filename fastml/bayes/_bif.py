@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -11,11 +11,13 @@ from fastml.bayes._model import improper_rows, parents_first
 
 MARKS = frozenset("{}()[],;|")
 _TOKEN = re.compile(
-    r"""\s+ | //.* | /\*[\s\S]*?\*/
-    | (?P<token> "[^"\n]*" | [{}()\[\],;|] | (?: [^\s{}()\[\],;|"/] | /(?![/*]) )+ )
-    | (?P<unclosed> " | /\* )""",
+    r"""(?: \s+ | //.* | /\*[\s\S]*?\*/ )*+
+    (?: (?P<token> "[^"\n]*" | [{}()\[\],;|] | (?: [^\s{}()\[\],;|"/]++ | /(?![/*]) )+ | \Z )
+      | (?P<unclosed> " | /\* ) )""",
     re.VERBOSE,
 )
+# Most of a file is lists of words with only commas and spaces between them, which `str.split` can read.
+_PLAIN_LIST = re.compile(r'([^{}()\[\];|"/]*+)(.)')
 # Free text, so comment marks and lone quotes mean nothing in it.
 _PROPERTY = re.compile(r'(?:"[^"\n]*"|[^;])*+;')
 
@@ -39,12 +41,11 @@ class _Reader:
 
     def take(self, *wanted: str) -> str:
         """Return the next token, "" at the end. With `wanted`, it must be one of those, in any case."""
-        token = ""
-        while not token and (match := _TOKEN.match(self.text, self.end)):
-            token, self.end = match["token"] or "", match.end()
-            if match["unclosed"]:
-                self.fail(f"{match[0]} is never closed.", match.start())
-            self.start = match.start() if token else self.start
+        match: Any = _TOKEN.match(self.text, self.end)
+        if (token := match["token"]) is None:
+            self.fail(f"{match['unclosed']} is never closed.", match.start("unclosed"))
+        if token:
+            self.start, self.end = match.span("token")
         if wanted and token.lower() not in wanted:
             found = repr(token[:40]) if token else "the end of the file"
             self.fail(f"expected {' or '.join(repr(word) for word in wanted if word)}, found {found}.")
@@ -52,6 +53,9 @@ class _Reader:
 
     def until(self, closer: str, separators: str = "") -> list[str]:
         """Return the words and separators before `closer`."""
+        if separators and (plain := _PLAIN_LIST.match(self.text, self.end)) and plain[2] == closer:
+            self.start, self.end = plain.span(2)
+            return plain[1].replace(",", " , ").split()
         tokens = []
         while (token := self.take()) != closer:
             if not token or (token in MARKS and token not in separators):
@@ -68,14 +72,13 @@ class _Reader:
         return word
 
     def numbers(self) -> list[float]:
-        numbers = []
-        while (token := self.take()) != ";":
+        began, numbers = self.end, []
+        for token in self.until(";", ","):
             try:
-                numbers += [] if token == "," else [float(token)]
+                if token != ",":
+                    numbers.append(float(token))
             except ValueError:
-                self.fail(
-                    f"expected a probability or ';', found {repr(token) if token else 'the end of the file'}."
-                )
+                self.fail(f"expected a probability, found {token[:40]!r}.", self.text.find(token, began))
         return numbers
 
     def states(self, node: str) -> list[str]:
@@ -111,44 +114,47 @@ class _Reader:
             self.fail(
                 f"the table of {node!r}, of shape {shape}, is larger than memory_limit.", block.position
             )
-        table, default = np.full(shape, np.nan), None
+        rows, default = np.full((math.prod(shape[:-1]), shape[-1]), np.nan), None
+        given_at = [0] * len(rows)
         for position, key, numbers in block.entries:
-            needed = table.size if key == "table" else shape[-1]
+            needed = rows.size if key == "table" else shape[-1]
             if len(numbers) != needed:
                 self.fail(f"{node!r} needs {needed} probabilities here, but has {len(numbers)}.", position)
-            rows = np.array(numbers)
-            index: tuple[int, ...] = ()
-            if key == "table":  # The child's state changes slowest, and the last parent's fastest.
-                rows = np.moveaxis(rows.reshape(shape[-1], *shape[:-1]), 0, -1)
-            elif isinstance(key, list):
-                if len(key) != len(parents):
-                    self.fail(f"{key} should name one state for each of {parents}.", position)
-                for parent, state in zip(parents, key, strict=True):
-                    if state not in states[parent]:
-                        self.fail(
-                            f"{state!r} is not among the states of {parent!r}, {states[parent]}.", position
-                        )
-                    index += (states[parent].index(state),)
-            if (improper := improper_rows(rows)).any():
-                wrong = rows[improper][0].tolist()
-                self.fail(
-                    f"the probabilities of {node!r} must be 0 or more and sum to 1; got {wrong}.", position
-                )
-            if default is not None if key == "default" else not np.isnan(table[index]).all():
-                self.fail(f"these probabilities of {node!r} were already given.", position)
-            if key == "default":
-                default = rows
+            if isinstance(key, list):
+                row = self.row_number(key, parents, states, position)
+                repeated, given_at[row], rows[row] = bool(given_at[row]), position, numbers
+            elif key == "table":  # The child's state changes slowest, and the last parent's fastest.
+                repeated, given_at = any(given_at), [position] * len(rows)
+                rows[:] = np.reshape(numbers, rows.T.shape).T
             else:
-                table[index] = rows
-        absent = np.isnan(table[..., 0])
-        if absent.any():
+                repeated, default = default is not None, (position, numbers)
+            if repeated:
+                self.fail(f"these probabilities of {node!r} were already given.", position)
+        if not all(given_at):
             if default is None:
-                row = [
-                    states[parent][code] for parent, code in zip(parents, np.argwhere(absent)[0], strict=True)
-                ]
-                self.fail(f"{node!r} has no probabilities{f' for {row}' if row else ''}.", block.position)
-            table[absent] = default
-        return table
+                codes = np.unravel_index(given_at.index(0), shape[:-1])
+                absent = [states[parent][code] for parent, code in zip(parents, codes, strict=True)]
+                self.fail(
+                    f"{node!r} has no probabilities{f' for {absent}' if absent else ''}.", block.position
+                )
+            rows[np.equal(given_at, 0)] = default[1]
+            given_at = [position or default[0] for position in given_at]
+        if (improper := improper_rows(rows)).any():
+            row = int(improper.argmax())
+            cause = f"the probabilities of {node!r} must be 0 or more and sum to 1; got {rows[row].tolist()}."
+            self.fail(cause, given_at[row])
+        return rows.reshape(shape)
+
+    def row_number(self, key: list[str], parents: list[str], states: dict[str, list[str]], at: int) -> int:
+        """Return the place of one combination of the parents' states among them all."""
+        if len(key) != len(parents):
+            self.fail(f"{key} should name one state for each of {parents}.", at)
+        row = 0
+        for parent, state in zip(parents, key, strict=True):
+            if state not in states[parent]:
+                self.fail(f"{state!r} is not among the states of {parent!r}, {states[parent]}.", at)
+            row = row * len(states[parent]) + states[parent].index(state)
+        return row
 
 
 def _names(tokens: list[str], expected: int) -> list[str]:

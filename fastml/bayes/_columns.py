@@ -21,10 +21,18 @@ def column_names(data: Data) -> list[Hashable]:
     names = list(listed)
     if len(set(names)) < len(names):
         raise ValueError(f"data has two columns with one name: {names}.")
+    if single := [name for name in names if data[name] is None or np.isscalar(data[name])]:
+        raise TypeError(f"data must hold a column for each name, but has a single value for {single}.")
     lengths = {len(data[name]) for name in names}
     if len(lengths) != 1:
         raise ValueError(f"data needs columns, all of one length; got lengths {sorted(lengths)}.")
     return names
+
+
+def is_missing(value: Any) -> bool:
+    """Return whether a cell is None, NaN, or pandas' NaT or NA."""
+    same = value == value
+    return value is None or not (isinstance(same, bool | np.bool_) and same)
 
 
 def encode(column: Any, node: Hashable, states: Sequence[Hashable] | None) -> tuple[list[Hashable], Indices]:
@@ -32,24 +40,29 @@ def encode(column: Any, node: Hashable, states: Sequence[Hashable] | None) -> tu
     if hasattr(column, "factorize"):
         codes, values = column.factorize()
         values = values.tolist()
-        if states is None and hasattr(column, "cat"):
-            states = column.cat.categories.tolist()
+        if states is None and hasattr(column.dtype, "categories"):
+            states = column.dtype.categories.tolist()
+    elif hasattr(column, "replace_strict") and not column.dtype.is_object():  # Of polars.
+        distinct = column.drop_nulls().unique()
+        values = distinct.to_list()
+        codes = column.replace_strict(distinct, np.arange(len(values)), default=MISSING).to_numpy()
+        if states is None and type(column.dtype).__name__ == "Enum":
+            states = column.dtype.categories.to_list()
     else:
         convert = next((name for name in ("tolist", "to_list", "to_pylist") if hasattr(column, name)), None)
         cells = list(column) if convert is None else getattr(column, convert)()
         position = {value: index for index, value in enumerate(dict.fromkeys(cells))}
         codes, values = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells)), list(position)
-    present = [value for value in values if value is not None and value == value]
+    present = [value for value in values if not is_missing(value)]
     if states is None:
         states = sorted(present, key=lambda value: (isinstance(value, str), value))
     numbers = {state: number for number, state in enumerate(states)}
     for value in present:
         if value not in numbers:
             raise unknown_state(node, value, states)
-    # pandas marks a missing cell as -1, which picks the extra entry.
-    return list(states), np.array([*(numbers.get(value, MISSING) for value in values), MISSING], np.intp)[
-        codes
-    ]
+    # A frame's missing cell is -1, which picks the extra entry.
+    renumbered = np.array([*(numbers.get(value, MISSING) for value in values), MISSING], np.intp)
+    return list(states), renumbered[codes]
 
 
 def estimate_table(node: Hashable, family: list[Indices], shape: tuple[int, ...], smoothing: float) -> Array:

@@ -82,12 +82,6 @@ class Model:
             raise ValueError(f"Unknown node {node!r}; the network has {reprlib.repr(self.nodes)}.")
         return self.numbers[node]
 
-    def code(self, number: int, state: Hashable) -> int:
-        """Return a state's position among those of node `number`."""
-        if state not in self.codes[number]:
-            raise unknown_state(self.nodes[number], state, self.states[number])
-        return self.codes[number][state]
-
 
 def unknown_state(node: Hashable, state: Hashable, states: Sequence[Hashable]) -> ValueError:
     """Return the error for a state that a node does not have."""

@@ -17,9 +17,9 @@ from fastml._core.parameters import check_integer, check_number, check_seed
 from fastml._core.table import read_only
 from fastml._core.types import Array, Data, Indices, Matrix
 from fastml.bayes._bif import parse_bif
-from fastml.bayes._columns import MISSING, column_names, draw, encode, estimate_table
+from fastml.bayes._columns import MISSING, column_names, draw, encode, estimate_table, is_missing
 from fastml.bayes._eliminate import Elimination
-from fastml.bayes._model import Model, parents_first
+from fastml.bayes._model import Model, parents_first, unknown_state
 from fastml.bayes._plan import plan_for
 
 MEMORY_LIMIT = 2**30
@@ -83,7 +83,7 @@ class BayesianNetwork(Estimator):
         if tables is not None:
             if absent := [node for node in parents if node not in tables]:
                 raise ValueError(f"tables has none for {absent}.")
-            arrays = {node: np.array(tables[node], dtype=np.float64, ndmin=1) for node in parents}
+            arrays = {node: _read_table(node, tables[node]) for node in parents}
             named = {node: list((states or {}).get(node, range(arrays[node].shape[-1]))) for node in parents}
             self._adopt(named, parents, arrays)
 
@@ -166,7 +166,8 @@ class BayesianNetwork(Estimator):
     def query(self, target: Any, evidence: Evidence = None) -> dict[Any, float]:
         """Return `{state: probability}` for `target` given `{node: state}`, in the declared order.
 
-        For a list of targets, return their joint distribution, keyed by tuples of states.
+        A state of None or NaN is not observed. For a list of targets, return their joint distribution,
+        keyed by tuples of states.
         """
         model, targets = self._model, self._targets(target)
         row, observed = self._evidence(evidence)
@@ -184,15 +185,16 @@ class BayesianNetwork(Estimator):
         A missing cell (None or NaN) is not observed. The result has a column for each key of `query`.
         """
         model, targets, names = self._model, self._targets(target), column_names(data)
-        rows = np.full((len(data[names[0]]), len(model.nodes)), MISSING, np.intp)
+        shape = (len(data[names[0]]), prod(model.n_states[node] for node in targets))
+        n_bytes = 16 * shape[0] * (shape[1] + len(model.nodes))
+        require_memory(n_bytes, "This batch of queries", "Ask for fewer rows or targets.")
+        rows = np.full((shape[0], len(model.nodes)), MISSING, np.intp)
         for name in names:
             rows[:, model.number(name)] = encode(data[name], name, model.states[model.number(name)])[1]
         # Rows that observe the same nodes share a plan.
         patterns = np.packbits(rows != MISSING, axis=1)
         order = np.lexsort(patterns.T)
         changes = np.flatnonzero((patterns[order[1:]] != patterns[order[:-1]]).any(axis=1)) + 1
-        shape = (len(rows), prod(model.n_states[node] for node in targets))
-        require_memory(8 * prod(shape), "The table of posteriors", "Ask for fewer rows or targets.")
         posteriors = np.empty(shape)
         for group in np.split(order, changes) if len(rows) else ():
             observed = frozenset(np.flatnonzero(rows[group[0]] != MISSING).tolist())
@@ -224,9 +226,15 @@ class BayesianNetwork(Estimator):
     def _evidence(self, evidence: Evidence) -> tuple[Indices, frozenset[int]]:
         model, observed = self._model, []
         row = np.full(len(model.nodes), MISSING, np.intp)
+        if not (evidence is None or hasattr(evidence, "items")):
+            raise TypeError(f"evidence must be a dict of node to state; got {evidence!r}.")
         for name, state in () if evidence is None else evidence.items():
-            observed.append(node := model.number(name))
-            row[node] = model.code(node, state)
+            node = model.number(name)
+            if isinstance(state, Hashable) and state in model.codes[node]:
+                row[node] = model.codes[node][state]
+                observed.append(node)
+            elif not (isinstance(state, Hashable) and is_missing(state)):
+                raise unknown_state(name, state, model.states[node])
         return row, frozenset(observed)
 
     def _posteriors(
@@ -265,3 +273,10 @@ class BayesianNetwork(Estimator):
             model.nodes[node]: model.states[node][row[node]] for node in np.flatnonzero(row != MISSING)
         }
         return ValueError(f"The evidence{where} is impossible: {evidence} has probability zero.")
+
+
+def _read_table(node: Hashable, table: Data) -> Array:
+    try:
+        return np.array(table, dtype=np.float64, ndmin=1)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The table of {node!r} must be an array of numbers: {error}") from None

@@ -135,6 +135,14 @@ def test_batch_with_missing_cells(container):
     np.testing.assert_allclose(weather().query_batch("rain", cases)[:, 0], [0.5, 0.2, 0, 0, 1])
 
 
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA])
+def test_a_missing_cell_is_no_evidence(missing):
+    network = weather()
+    assert network.query("rain", {"wet": missing}) == network.query("rain")
+    assert network.most_probable(pd.Series({"rain": "yes", "wet": missing})) == {"wet": "yes"}
+    np.testing.assert_allclose(network.query_batch("rain", {"wet": [missing, "yes"]})[:, 0], [0.2, 0.5])
+
+
 def test_a_large_batch_is_the_single_queries():
     network = random_network(3, 9)
     cases = pd.DataFrame(network.sample(20_000, 0)).drop(columns=4)
@@ -157,6 +165,10 @@ def test_fit_counts(container):
 def test_fit_keeps_a_categoricals_order():
     cases = pd.DataFrame(
         {"a": pd.Categorical(["low", "high"], ["low", "middle", "high"]), "b": [True, False]}
+    )
+    assert list(BayesianNetwork([("a", "b")]).fit(cases).query("a")) == ["low", "middle", "high"]
+    cases = pl.DataFrame(
+        {"a": pl.Series(["low", "high"], dtype=pl.Enum(["low", "middle", "high"])), "b": [1, 0]}
     )
     assert list(BayesianNetwork([("a", "b")]).fit(cases).query("a")) == ["low", "middle", "high"]
 
@@ -203,12 +215,21 @@ def test_stored_and_apart_from_the_callers_tables():
         (lambda: BayesianNetwork([("a", "b")], {"a": [1]}), r"none for \['b'\]"),
         (lambda: BayesianNetwork([("a", "b")], {"a": [1], "b": [1]}), r"needs shape \(1, 1\)"),
         (lambda: BayesianNetwork([("a", "b")], {"a": [1], "b": [[0.5, 0.6]]}), "'b' given {'a': 0}"),
+        (lambda: weather().query("rain", {"wet": np.ones(2)}), "Unknown state array"),
+        (lambda: BayesianNetwork(tables={"a": [[1], [0.5, 0.5]]}), "table of 'a' must be an array"),
         (lambda: BayesianNetwork(tables={"a": [np.nan, 1]}), "sum to 1"),
     ],
 )
 def test_errors_name_the_cause(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+def test_evidence_of_the_wrong_form():
+    with pytest.raises(TypeError, match="evidence must be a dict"):
+        weather().query("rain", [("wet", "yes")])
+    with pytest.raises(TypeError, match="single value"):
+        weather().query_batch("rain", {"wet": "yes"})
 
 
 def test_unfitted():
