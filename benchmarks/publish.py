@@ -59,13 +59,17 @@ class Figures:
 
     def summary(self) -> str:
         ratios = [each.ratio for each in self.contests]
+        every = filter(None, map(tables.contest, self.run.select("size")))
+        smaller = [each for each in every if each not in self.contests]
         verdicts = [each.verdict for each in self.contests if each.group.target]
         return (
-            f"On {units.count(len(ratios), 'input')}, fastml runs at {units.times(min(ratios))} to "
+            f"At the loops' largest sizes ({units.count(len(ratios), 'input')}), "
+            f"fastml runs at {units.times(min(ratios))} to "
             f"{units.times(max(ratios))} the speed of the fastest rival (geometric mean "
             f"{units.times(geometric_mean(ratios))}). It meets {verdicts.count('met')} of "
             f"{units.count(len(verdicts), 'target')}, and is slower on "
-            f"{units.count(sum(ratio < 1 for ratio in ratios), 'input')}. "
+            f"{sum(ratio < 1 for ratio in ratios)} of these inputs and on "
+            f"{sum(each.ratio < 1 for each in smaller)} of {len(smaller)} smaller ones. "
             f"Hardware: {tables.setup_facts(self.run)['CPU']}."
         )
 
