@@ -10,6 +10,7 @@ from sklearn.utils import Bunch, metadata_routing
 
 from fastml._core.estimator import Estimator
 from fastml._core.parameters import check_number
+from fastml._core.progress import Progress
 from fastml._core.row_wise import row_wise
 from fastml._core.table import Table
 from fastml._core.threads import check_n_jobs
@@ -26,6 +27,7 @@ class BaseDecisionTree(MultiOutputMixin, Estimator):
     __metadata_request__predict = {"check_input": metadata_routing.UNUSED}  # noqa: RUF012
 
     ccp_alpha: float
+    verbose: bool
     n_jobs: int | None
     nodes_: dict[str, Array]
     n_outputs_: int
@@ -41,14 +43,15 @@ class BaseDecisionTree(MultiOutputMixin, Estimator):
     ) -> None:
         X = table.values
         rules = check_rules(
-            self, criterion, len(X) if weights is None else np.count_nonzero(weights), X.shape[1]
+            self, criterion, len(X) if weights is None else int(np.count_nonzero(weights)), X.shape[1]
         )
         alpha = check_number("ccp_alpha", self.ccp_alpha, at_least=0)
         check_n_jobs(self.n_jobs)
         if rules.directions is not None and (targets.shape[1] > 1 or sum(n_classes) > 2):
             raise ValueError("monotonic_cst needs one output, and for a classifier two classes.")
         table.require_finite(self.n_jobs, allow_nan=True)
-        nodes = grow_tree(X, targets, weights, n_classes, rules, self.n_jobs)
+        with Progress(self.verbose, type(self).__name__, None, "node") as progress:
+            nodes = grow_tree(X, targets, weights, n_classes, rules, self.n_jobs, progress)
         if alpha:
             nodes = Tree(nodes, X.shape[1]).pruned(alpha)
         fitted |= {"n_outputs_": targets.shape[1], "max_features_": rules.max_features}

@@ -51,6 +51,8 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
         Prune to the smallest subtree that minimises weighted mean impurity + ccp_alpha * leaves.
     monotonic_cst : array of -1, 0 and 1, optional
         By column: whether the second class's probability must fall, is free, or must rise with it.
+    verbose : bool, default=False
+        Show progress.
     n_jobs : int, optional
         Threads; None uses all cores. The tree does not depend on it.
 
@@ -94,6 +96,7 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
         class_weight: Any = None,
         ccp_alpha: float = 0.0,
         monotonic_cst: Data = None,
+        verbose: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.criterion = criterion
@@ -109,6 +112,7 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
         self.class_weight = class_weight
         self.ccp_alpha = ccp_alpha
         self.monotonic_cst = monotonic_cst
+        self.verbose = verbose
         self.n_jobs = n_jobs
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:

@@ -14,6 +14,7 @@ import numpy as np
 
 from fastml._core.blocks import SMALLEST_BLOCK, for_blocks, reduce_blocks
 from fastml._core.memory import require_memory
+from fastml._core.progress import Progress
 from fastml._core.threads import run_tasks
 from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml.tree._grower import Grower
@@ -33,7 +34,13 @@ PRESORT_SHARE = 1 / 6
 
 
 def grow_tree(
-    X: Matrix, targets: Array, weights: Vector | None, n_classes: list[int], rules: Rules, n_jobs: int | None
+    X: Matrix,
+    targets: Array,
+    weights: Vector | None,
+    n_classes: list[int],
+    rules: Rules,
+    n_jobs: int | None,
+    progress: Progress,
 ) -> dict[str, Array]:
     """Return a tree's arrays. `targets` has a column an output: numbers, or with `n_classes`, class codes."""
     rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
@@ -55,7 +62,7 @@ def grow_tree(
     min_gain = rules.min_gain / impurity_unit / target_unit * total
     rules = rules._replace(min_weight=rules.min_weight * total, min_gain=min_gain)
 
-    tree = _Growth(X, targets, weights, rows, sum(n_classes) or n_outputs, rules, n_jobs).run()
+    tree = _Growth(X, targets, weights, rows, sum(n_classes) or n_outputs, rules, n_jobs, progress).run()
 
     weight, lowest, highest = tree.pop("weight"), tree.pop("lowest"), tree.pop("highest")
     loss, value = tree.pop("loss"), tree["value"]
@@ -95,7 +102,9 @@ class _Growth:
         n_values: int,
         rules: Rules,
         n_jobs: int | None,
+        progress: Progress,
     ) -> None:
+        self.progress = progress
         self.rules, self.n_jobs, self.rows, self.n_values = rules, n_jobs, rows, n_values
         self.columns = np.arange(X.shape[1])
         self.tried = self.columns[: rules.max_features]
@@ -109,6 +118,7 @@ class _Growth:
 
     def run(self) -> dict[str, Array]:
         grower = self.grower
+        self.progress.advance()
         if grower.may_split(0):
             if self.presort:
                 for_blocks(
@@ -143,6 +153,7 @@ class _Growth:
     def _divide(self, node: int) -> list[int]:
         """Split a node; return the children that may split again."""
         children = self.grower.divide(node)
+        self.progress.advance(2)
         if children and self.presort:
             work = (self.columns, partial(self.grower.divide_lists, node))
             for_blocks(_on_range, work, PARTITION_COST * self.grower.size(node), self.n_jobs)
@@ -167,7 +178,9 @@ class _Growth:
 
     def _grow_subtrees(self, tops: list[int]) -> None:
         while tops:
+            before = self.grower.node_count()
             tops = self._grow_round(sorted(tops, key=self.grower.size, reverse=True))
+            self.progress.advance(self.grower.node_count() - before)
 
     def _grow_round(self, tops: list[int]) -> list[int]:
         left_over: list[int] = []

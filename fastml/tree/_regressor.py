@@ -50,6 +50,8 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
         Prune to the smallest subtree that minimises weighted mean impurity + ccp_alpha * leaves.
     monotonic_cst : array of -1, 0 and 1, optional
         By column: whether the prediction must fall, is free, or must rise with it.
+    verbose : bool, default=False
+        Show progress.
     n_jobs : int, optional
         Threads; None uses all cores. The tree does not depend on it.
 
@@ -83,6 +85,7 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         monotonic_cst: Data = None,
+        verbose: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.criterion = criterion
@@ -97,6 +100,7 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
         self.min_impurity_decrease = min_impurity_decrease
         self.ccp_alpha = ccp_alpha
         self.monotonic_cst = monotonic_cst
+        self.verbose = verbose
         self.n_jobs = n_jobs
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:

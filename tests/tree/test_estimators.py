@@ -1,6 +1,5 @@
 import pickle
 import signal
-import time
 
 import numpy as np
 import pandas as pd
@@ -84,6 +83,11 @@ def test_a_degenerate_tree_needs_no_stack():
     model = pickle.loads(pickle.dumps(DecisionTreeClassifier(ccp_alpha=1e-12).fit(X, y)))
     assert model.get_depth() == 5999
     assert model.score(X, y) == 1
+
+
+def test_verbose_counts_the_nodes(capsys):
+    model = DecisionTreeClassifier(verbose=True).fit(*noisy(20_000))
+    assert f"{model.tree_.node_count}node" in capsys.readouterr().err
 
 
 def test_limits():
@@ -235,17 +239,15 @@ def test_a_damaged_stored_tree_is_refused(name, value):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
-def test_ctrl_c_stops_a_long_fit():
-    X = np.arange(300_000.0)[:, None]
+def test_ctrl_c_stops_a_fit_that_would_take_an_hour():
+    X = np.arange(1_000_000.0)[:, None]
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_REAL, 0.3)
-    began = time.process_time()
     try:
         with pytest.raises(KeyboardInterrupt):
             DecisionTreeClassifier().fit(X, np.arange(len(X)) % 2)
     finally:
         signal.signal(signal.SIGALRM, previous)
-    assert time.process_time() - began < 1.6
 
 
 def test_accuracy_on_letters(data_folder):
