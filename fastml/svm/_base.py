@@ -1,6 +1,5 @@
 """What SVC and SVR share: the kernel's parameters, solving duals, and the decision function."""
 
-import threading
 import warnings
 from collections.abc import Callable
 from functools import cached_property
@@ -13,11 +12,11 @@ from fastml._core.estimator import Estimator
 from fastml._core.parameters import LARGEST_INTEGER, check_choice, check_flag, check_integer, check_number
 from fastml._core.progress import Progress
 from fastml._core.table import Table, check_table, read_only
-from fastml._core.threads import run_tasks, thread_count
+from fastml._core.threads import thread_count
 from fastml._core.types import Array, Data, Indices, Matrix, Vector
 from fastml._primitives.panels import place_rows
 from fastml.linear_model._linear import linear_scores
-from fastml.svm._dual import DualSolver, Machine
+from fastml.svm._dual import DualSolver, Machine, Report, solve_each
 from fastml.svm._expansion import Expansion, add_sums, prepare_sums
 from fastml.svm._kernels import KINDS, RBF, Formula, frame_for
 from fastml.svm._matrices import ComputedMatrix, GivenMatrix
@@ -26,10 +25,6 @@ from fastml.svm._matrices import ComputedMatrix, GivenMatrix
 Problem = tuple[Indices, Vector, Vector, Vector]
 # A smaller fit takes too little time to repay compiling the single-precision kernels.
 FEWEST_SINGLE_ROWS = 1000
-
-
-class _Stopped(Exception):
-    """Ends one thread's problem because another's has failed or been interrupted."""
 
 
 class KernelMachine(Estimator):
@@ -96,35 +91,20 @@ class KernelMachine(Estimator):
         X = read_only(table.values[rows]) if self.kernel != "precomputed" else table.values
         kernel = self._check_kernel(X)
         K, centre = _kernel_matrix(X, rows, kernel, cache_bytes, tol / largest_bound)
-        machines: list[Any] = [None] * count
         weights = np.zeros((count, X.shape[1] * (kernel[0] == "linear")))
-        stopped, share = threading.Event(), 1 / min(count, thread_count(self.n_jobs))
+        most_steps, share = LARGEST_INTEGER if limit < 0 else limit, 1 / min(count, thread_count(self.n_jobs))
 
-        def report(steps: int, gap: float) -> None:
-            if stopped.is_set():
-                raise _Stopped
-            progress.advance(steps, **({} if steps else {"gap": gap}))
-
-        def solve(index: int) -> None:
+        def solve(index: int, report: Report) -> Machine:
             members, *arrays = problem(index)
-            solver = DualSolver(
-                epsilon, tol, LARGEST_INTEGER if limit < 0 else limit, shrinking, n_jobs, report
-            )
             own = K.subset(members, n_jobs, share)
-            try:
-                machine = solver.solve(own, *arrays)
-            except _Stopped:
-                return
-            except BaseException:
-                stopped.set()
-                raise
+            machine = DualSolver(epsilon, tol, most_steps, shrinking, n_jobs, report).solve(own, *arrays)
             if weights.size and isinstance(own, ComputedMatrix):
                 weights[index] = np.einsum("i,ij", machine.coef, own.rows)
-                machine = machine._replace(intercept=machine.intercept - weights[index] @ centre)
-            machines[index] = machine
+                return machine._replace(intercept=machine.intercept - weights[index] @ centre)
+            return machine
 
         with Progress(self.verbose, type(self).__name__, None, "step") as progress:
-            _run_stoppable(solve, count, self.n_jobs, stopped)
+            machines = solve_each(solve, count, self.n_jobs, progress)
         failed = not all(machine.converged for machine in machines)
         if failed:
             message = f"The solver did not reach tol (max_iter={limit}). Raise either, or scale X."
@@ -170,7 +150,7 @@ class KernelMachine(Estimator):
                     if name == "precomputed"
                     else _call(name, X, self.support_vectors_)
                 )
-                add_sums(np.require(values, np.float64, "CW"), 0, coef, ends, out)
+                add_sums(np.require(values, np.float64, ["C", "W"]), 0, coef, ends, out)
         out += self.intercept_
         return out
 
@@ -186,16 +166,6 @@ class KernelMachine(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
-
-
-def _run_stoppable(
-    solve: Callable[[int], None], count: int, n_jobs: int | None, stopped: threading.Event
-) -> None:
-    """Run long tasks. Ctrl-C may come while the caller only waits, so `stopped` is set on any way out."""
-    try:
-        run_tasks(solve, count, n_jobs)
-    finally:
-        stopped.set()
 
 
 def _expansion_of(vectors: Matrix, name: Any, gamma: float, degree: int, coef0: float) -> Expansion | None:

@@ -4,12 +4,15 @@ Maximise `targets @ coef - coef @ K @ coef / 2 - epsilon * sum(|coef|)`, with `l
 `sum(coef) = 0`. It is solved when no coefficient gains more from rising than another loses from falling.
 """
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from fastml._core.progress import Progress
+from fastml._core.threads import run_tasks
 from fastml._core.types import Indices, Matrix, Vector
 from fastml.svm._matrices import ComputedMatrix, GivenMatrix
 from fastml.svm._smo import COEF, HIGH, LOW, POSITION, RESIDUAL, optimise, write_slopes
@@ -22,6 +25,9 @@ WHOLE_ROWS = 1024
 PART_GAP = 0.1
 # Rows times steps in one compiled call: some tens of milliseconds, so that Ctrl-C is seen.
 CALL_WORK = 40_000_000
+
+#: Takes the number of new steps, and the gap if it is known.
+Report = Callable[[int, float | None], None]
 
 
 class Machine(NamedTuple):
@@ -42,7 +48,7 @@ class DualSolver:
     most_steps: int
     shrinking: bool
     n_jobs: int | None
-    report: Callable[[int, float], None]
+    report: Report
     n_steps: int = 0
 
     def solve(self, K: ComputedMatrix | GivenMatrix, targets: Vector, low: Vector, high: Vector) -> Machine:
@@ -99,7 +105,7 @@ class DualSolver:
             before = padded[COEF].copy()
             steps = optimise(block, padded, count, self.epsilon, tol, allowed)
             self.n_steps += steps
-            self.report(steps, np.nan)
+            self.report(steps, None)
             converged = steps < allowed
             if not converged and (before == padded[COEF]).all():
                 break
@@ -109,6 +115,38 @@ class DualSolver:
                 "The kernel's values overflow. Scale X with StandardScaler, or lower gamma or degree."
             )
         return converged
+
+
+class _Stopped(Exception):
+    """Ends one thread's problem because another's has failed or been interrupted."""
+
+
+def solve_each(
+    solve: Callable[[int, Report], Machine], count: int, n_jobs: int | None, progress: Progress
+) -> list[Machine]:
+    """Return `solve(index, report)` for `count` problems, shared between threads."""
+    machines: dict[int, Machine] = {}
+    stopped = threading.Event()
+
+    def report(steps: int, gap: float | None) -> None:
+        if stopped.is_set():
+            raise _Stopped
+        progress.advance(steps, **({} if gap is None else {"gap": gap}))
+
+    def task(index: int) -> None:
+        try:
+            machines[index] = solve(index, report)
+        except _Stopped:
+            pass
+        except BaseException:
+            stopped.set()
+            raise
+
+    try:
+        run_tasks(task, count, n_jobs)
+    finally:  # Ctrl-C may also come while this thread only waits.
+        stopped.set()
+    return [machines[index] for index in range(count)]
 
 
 def _working_set(up: Vector, down: Vector, recent: Indices) -> Indices:

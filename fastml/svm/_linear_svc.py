@@ -37,7 +37,7 @@ class LinearSVC(LinearClassifier):
     class_weight : dict or "balanced", optional
         Multiplies C for each class. Against the rest, it applies to the one class only.
     max_iter : int, default=1000
-        The most Newton steps for one class.
+        The most Newton steps, or rounds of coordinate ascent, for one class.
     dual, intercept_scaling, random_state
         Hints for other solvers, which do not change the optimum.
     verbose : int, default=0
@@ -52,7 +52,7 @@ class LinearSVC(LinearClassifier):
     intercept_ : array of shape (1,) or (n_classes,)
         The constants b.
     n_iter_ : int
-        The most Newton steps that a class took.
+        The most steps that a class took.
 
     Examples
     --------

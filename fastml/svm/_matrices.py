@@ -15,6 +15,8 @@ from fastml.svm._smo import PADDING
 FEWEST_CACHED_COLUMNS = 48
 # Packed rows that meet all changed rows before the next are read: they stay in the second-level cache.
 PIECE_BYTES, MOST_PIECE_ROWS = 131_072, 512
+# More than single-precision rounding. The solver can cycle for ever on a matrix that is not symmetric.
+MOST_ASYMMETRY = 1e-4
 
 
 class ComputedMatrix:
@@ -142,6 +144,9 @@ class GivenMatrix:
         """As `ComputedMatrix.block`."""
         out, rows = np.zeros((len(chosen), round_up(len(chosen), PADDING))), self.members[chosen]
         _gather(self.values, rows, out)
+        square = out[:, : len(rows)]
+        if np.abs(square - square.T).max() > MOST_ASYMMETRY * np.abs(square).max():
+            raise ValueError("The kernel matrix is not symmetric. K[i, j] must equal K[j, i].")
         return out
 
     def add_rows(self, chosen: Indices, weights: Vector, sums: Vector) -> None:

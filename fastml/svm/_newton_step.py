@@ -33,6 +33,12 @@ def inner(a: Vector, b: Vector) -> float:
     return float(np.einsum("i,i", a, b))
 
 
+def is_narrow(X: Matrix | SparseRows) -> bool:
+    """Say whether forming and factoring the Gram matrix costs only a few passes over X."""
+    n_rows, n_columns = X.shape
+    return n_rows * gram_row_cost(X, n_columns) + n_columns**3 / 20 < n_rows * GRAM_PASSES * row_cost(X) + 1e6
+
+
 def newton_step(
     table: Table,
     coef: Vector,
@@ -55,11 +61,7 @@ def newton_step(
         curved = to_sparse_rows(X.to_scipy()[rows], "X") if isinstance(X, SparseRows) else read_only(X[rows])
         curvatures = curvatures[rows]
     curvatures = read_only(curvatures)
-    direct = (
-        lasso
-        or gram_row_cost(X, n_columns) + n_columns**3 / (20 * n_rows)
-        < GRAM_PASSES * row_cost(X) + 1e6 / n_rows
-    )
+    direct = lasso or is_narrow(X)
     summary = gram(curved, None, curvatures, n_jobs) if direct else None
     moments = summary or column_moments(Table(curved, None, "X"), curvatures, n_jobs)
     origin = moments.mean * centred

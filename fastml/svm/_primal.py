@@ -16,11 +16,14 @@ from fastml._core.types import Vector
 from fastml._primitives.gram import out_of_range
 from fastml._primitives.moments import column_moments
 from fastml._primitives.product import multiply
-from fastml.svm._newton_step import inner, newton_step
+from fastml.svm._coordinates import FORCE, IMBALANCE, INTERCEPT, CoordinateAscent
+from fastml.svm._newton_step import inner, is_narrow, newton_step
 
 # Each round of multipliers is stiffer, and so nearer the hinge, up to where Newton steps lose their digits.
 STIFFENING, MOST_STIFFNESS = 4.0, 1e6
 LINE_STEPS = 60
+# Coordinate ascent is quickest on text, but stalls on raw units: Newton's method takes over after this.
+MOST_EPOCHS, MOST_HINGE_EPOCHS = 100, 1000
 
 
 class Springs(NamedTuple):
@@ -49,19 +52,59 @@ class PrimalSolver:
         if (extreme := out_of_range(moments.mean, moments.variance)).any():
             raise ValueError(f"X, {table.column(int(extreme.argmax()))}, is too large or small to square.")
         self.table, self.lasso, self.centred, self.tol = table, lasso, centred, max(tol, 1e-14)
+        self.mean = moments.mean
+        self.row_squares = float(moments.variance.sum()) + inner(self.mean, self.mean)
         self.max_iter, self.n_jobs, self.progress = max_iter, n_jobs, progress
 
     def solve(self, signs: Vector, prices: Vector, hinge: bool) -> tuple[Vector, float, int, bool]:
         """Return the weights, the intercept, the number of steps, and whether they converged."""
         self.coef, self.intercept, self.n_steps = np.zeros(self.table.values.shape[1]), 0.0, 0
         self.signs, self.slack, self.forces = signs, np.ones(len(signs)), np.zeros(len(signs))
-        if hinge:
+        if not (self.lasso or is_narrow(self.table.values)) and self._ascend(prices, hinge):
+            converged = True
+        elif hinge:
             converged = self._tighten(prices)
         else:
             converged = self._minimise(
                 Springs(2 * prices, np.zeros(len(signs)), np.full(len(signs), np.inf)), self.tol
             )
         return self.coef, self.intercept, self.n_steps, converged
+
+    def _ascend(self, prices: Vector, hinge: bool) -> bool:
+        """Try coordinate ascent, a round to a step; say whether it closed the duality gap."""
+        X, most_epochs = self.table.values, MOST_HINGE_EPOCHS if hinge else MOST_EPOCHS
+        ascent = CoordinateAscent(X, self.signs, prices, hinge, self.centred * (self.row_squares or 1.0))
+        violation, best = 0.1, float(prices.sum())
+        while ascent.epochs < most_epochs and self.n_steps < self.max_iter:
+            ascent.run(violation, most_epochs)
+            coef, intercept, forces = ascent.coef, float(ascent.totals[INTERCEPT]), ascent.rows[:, FORCE]
+            slack = 1 - self._margins(coef, intercept)
+            loss = inner(prices, np.maximum(slack, 0) ** (1 if hinge else 2))
+            objective = loss + inner(coef, coef) / 2
+            gap = (
+                loss
+                - inner(forces, slack)
+                + (0 if hinge else inner(forces, forces / prices.clip(1e-300)) / 4)
+            )
+            gap += (
+                self.centred
+                * abs(ascent.totals[IMBALANCE])
+                * (1 + abs(intercept) + abs(inner(coef, self.mean)))
+            )
+            self.n_steps += 1
+            self.progress.advance(objective=objective)
+            converged = gap <= self.tol * objective
+            if converged or objective < best:
+                best, self.coef, self.intercept = objective, coef.copy(), intercept
+                self.slack, self.forces = slack, forces.copy()
+            if converged:
+                return True
+            violation /= 4
+        return False
+
+    def _margins(self, coef: Vector, intercept: float) -> Vector:
+        scores = multiply(self.table.values, coef[None], np.array([intercept]), np.float64, self.n_jobs)[0]
+        return self.signs * scores.ravel()
 
     def _tighten(self, prices: Vector) -> bool:
         stiffness = 0.5
@@ -81,10 +124,7 @@ class PrimalSolver:
             step, shift = newton_step(
                 self.table, self.coef, pulls, curvatures, self.lasso, self.centred, self.n_jobs
             )
-            change = multiply(self.table.values, step[None], np.array([shift]), np.float64, self.n_jobs)[
-                0
-            ].ravel()
-            change *= self.signs
+            change = self._margins(step, shift)
             length, gain = self._search_line(springs, step, change)
             self.coef, self.intercept = self.coef + length * step, self.intercept + length * shift
             self.slack -= length * change

@@ -81,6 +81,8 @@ def test_precomputed_and_callable_kernels():
     np.testing.assert_allclose(
         SVR(kernel=KERNELS["rbf"], tol=1e-6).fit(X, y, w).predict(X[:50]), expected, atol=1e-4
     )
+    with pytest.raises(ValueError, match="not symmetric"):
+        SVR(kernel="precomputed").fit(np.triu(K), y)
     with pytest.raises(ValueError, match="square"):
         SVR(kernel="precomputed").fit(X, y)
 

@@ -75,6 +75,14 @@ def test_the_origin_does_not_matter(origin, container):
     assert LinearSVC().fit(X, y).score(X, y) == 1
 
 
+@pytest.mark.parametrize("extra", [1e3, 1.7e9])
+def test_a_far_constant_column_among_many_changes_nothing(extra):
+    X, y = table("text")
+    wider = sparse.hstack([X, np.full((len(y), 1), extra)])
+    expected = LinearSVC().fit(X, y).decision_function(X)
+    np.testing.assert_allclose(LinearSVC().fit(wider, y).decision_function(wider), expected, atol=5e-3)
+
+
 def test_each_class_is_fitted_against_the_rest():
     X, _ = table("normal")
     y = X[:, :3].argmax(axis=1)
