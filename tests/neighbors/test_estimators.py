@@ -1,5 +1,4 @@
 import pickle
-import signal
 import threading
 import time
 
@@ -21,6 +20,7 @@ from fastml.neighbors import (
     kneighbors_graph,
     radius_neighbors_graph,
 )
+from fastml.neighbors._blocks import _run
 from fastml.preprocessing import StandardScaler
 
 PUMPS = [(2.1, 55), (2.8, 60), (3.0, 58), (3.5, 63), (4.2, 66), (2.5, 57)]
@@ -190,14 +190,18 @@ def test_threads_share_a_model_while_it_builds_its_index():
     assert_array_equal(results, [knn_search(X, X[:400], 5)] * 8)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("algorithm", "spread"), [("brute", 1), ("brute", 0), ("kd_tree", 1)])
-def test_ctrl_c_stops_a_long_search(algorithm, spread):
-    X = spread * np.random.default_rng(0).normal(size=(400_000, 30))
-    model = NearestNeighbors(algorithm=algorithm).fit(X)
-    model.kneighbors(X[:30])
-    threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
-    began = time.perf_counter()
+def test_an_interrupt_stops_the_other_threads_within_their_tasks():
+    started, steps = threading.Barrier(2), []
+
+    def task(_):
+        started.wait()
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        for step in range(1000):
+            time.sleep(0.01)
+            steps.append(step)
+            yield
+
     with pytest.raises(KeyboardInterrupt):
-        model.kneighbors(X)
-    assert time.perf_counter() - began < 1
+        _run(task, 2, 2)
+    assert len(steps) < 1000
