@@ -23,11 +23,13 @@ def row_wise(method: Method) -> Method:
         if type(X) is not np.ndarray:
             if is_dask(X):
                 return _lazily(self, method.__name__, X, arguments, options)
-            if isinstance(X, np.memmap) and X.ndim == 2 and X.size > SLAB_ENTRIES:
-                first = method(self, np.array(X[:1]), *arguments, **options)
-                return MappedRows(X).map_rows(
-                    lambda slab: method(self, slab, *arguments, **options), first.shape[1:], first.dtype
-                )
+            if isinstance(X, np.memmap):
+                X = np.asarray(X)
+                if X.ndim == 2 and X.size > SLAB_ENTRIES:
+                    first = method(self, X[:1].copy(), *arguments, **options)
+                    return MappedRows(X).map_rows(
+                        lambda slab: method(self, slab, *arguments, **options), first.shape[1:], first.dtype
+                    )
         return method(self, X, *arguments, **options)
 
     return cast(Method, by_chunks)

@@ -3,6 +3,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 
 from fastml._core.table import check_table
@@ -93,3 +95,23 @@ def test_unsorted_and_repeated_sparse_entries_are_summed_in_a_copy():
 def test_sparse_input_is_refused_unless_asked_for():
     with pytest.raises(TypeError, match="sparse"):
         check_table(sparse.csr_array(CLEAN))
+
+
+@given(st.lists(st.lists(st.integers(-1, 5), max_size=4), min_size=1, max_size=5))
+def test_any_compressed_rows_are_tidied_or_refused(rows):
+    indices = np.array([column for row in rows for column in row], np.int32)
+    X = sparse.csr_array((len(rows), 5))
+    X.data, X.indices, X.indptr = (
+        np.ones(len(indices)),
+        indices,
+        np.cumsum([0, *map(len, rows)], dtype=np.int32),
+    )
+    if ((indices < 0) | (indices > 4)).any():
+        with pytest.raises(ValueError, match="well-formed"):
+            check_table(X, sparse=True)
+        return
+    tidy = check_table(X, sparse=True).values
+    assert tidy.indices.tolist() == [column for row in rows for column in sorted(set(row))]
+    assert tidy.to_scipy().toarray().tolist() == [[row.count(column) for column in range(5)] for row in rows]
+    if indices.size and indices.tolist() == tidy.indices.tolist():
+        assert np.shares_memory(tidy.data, X.data)
