@@ -113,7 +113,7 @@ class DaskRows(Chunked):
     ) -> Any:
         job = dask.delayed(partial(_summarise_chunk, summarise, merge, row_cost, multiple), traverse=False)
         summaries = [
-            dask.delayed(call)(job, *(_between(rows, start, stop) for rows in (self, *others)))
+            dask.delayed(call)(job, *(rows_between(rows, start, stop) for rows in (self, *others)))
             for start, stop in pairwise(self.bounds)
         ]
         return deepcopy(merge_tree(merge, summaries).compute())  # What came over the wire may be read-only.
@@ -122,7 +122,8 @@ class DaskRows(Chunked):
         return join_rows(function, self.parts(), np.diff(self.bounds).tolist(), row_shape, dtype)
 
 
-def _between(rows: Any, start: int, stop: int) -> Any:
+def rows_between(rows: Any, start: int, stop: int) -> Any:
+    """Return rows start..stop of what goes beside X: delayed for Dask rows, None for None."""
     if isinstance(rows, DaskRows):
         return rows.between(start, stop)
     return None if rows is None else rows[start:stop]

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import dask
 import numpy as np
 
-from fastml._core.distributed import DaskRows, _between, join_rows, merge_tree
+from fastml._core.distributed import DaskRows, join_rows, merge_tree, rows_between
 from fastml._core.memory import require_memory
 from fastml._core.table import Table, read_only
 from fastml._core.types import Array, Indices, Matrix, Vector
@@ -88,7 +88,7 @@ class Partitions:
         by_class, beside = (self.by_class, (self.targets, self.weights)) if voting else (None, (None, None))
         found = [
             dask.delayed(partial(_search, self.metric, self.algorithm, k, by_class, start))(
-                queries, *(_between(rows, start, stop) for rows in (self.X, *beside))
+                queries, *(rows_between(rows, start, stop) for rows in (self.X, *beside))
             )
             for start, stop in pairwise(self.X.bounds)
         ]
