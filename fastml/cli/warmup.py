@@ -79,7 +79,8 @@ def _use(model: Any, X: Any, labels: Any, weights: Any = None) -> None:
         method(X)
         method(X[:1])
     if hasattr(model, "score"):
-        model.score(X, y)
+        with suppress(ValueError):  # PCA has no likelihood for a table wider than it is long.
+            model.score(X, y)
     if hasattr(model, "partial_fit"):
         takes_classes = "classes" in inspect.signature(model.partial_fit).parameters
         clone(model).partial_fit(X, y, **({"classes": np.unique(y)} if takes_classes else {}))
@@ -115,7 +116,9 @@ def warm_function(function: Any) -> None:
 
 def warm(value: Any) -> None:
     """Run the examples in a public object's docstrings, then use it on the other kinds of input."""
-    for test in doctest.DocTestFinder().find(value, module=False, globs={}):
+    for test in doctest.DocTestFinder().find(
+        value, module=False, globs={"np": np, **vars(inspect.getmodule(value))}
+    ):
         for example in test.examples:
             if example.exc_msg is None and not example.options.get(doctest.SKIP):
                 exec(example.source, test.globs)
