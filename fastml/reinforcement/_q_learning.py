@@ -8,10 +8,10 @@ from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
 from fastml._core.parameters import LARGEST_INTEGER, check_integer, check_number, check_seed
 from fastml._core.progress import Progress
-from fastml._core.types import Data, Indices, Matrix
+from fastml._core.types import Array, Data, Indices, Matrix
 from fastml._primitives.random import new_stream
 from fastml.reinforcement._play import Run, play_steps, play_tables
-from fastml.reinforcement._spaces import Space, numbers, read_space, size, values
+from fastml.reinforcement._spaces import from_limits, numbers, read_space, size, to_limits, values
 from fastml.reinforcement._tables import find_tables, time_limit
 
 DEFAULT_STEPS = 2_000_000
@@ -63,7 +63,7 @@ class QLearning(Estimator):
 
     q_values_: Matrix
     policy_: Indices
-    _spaces_: tuple[Space, Space]
+    _spaces_: tuple[Array, Array]
 
     def __init__(
         self,
@@ -114,7 +114,7 @@ class QLearning(Estimator):
             reward_curve_=np.concatenate(rewards, dtype=np.float64),
             visits_=visits,
             n_features_in_=1,
-            _spaces_=(states, actions),
+            _spaces_=(to_limits(states), to_limits(actions)),
         )
         return self
 
@@ -151,5 +151,5 @@ class QLearning(Estimator):
     def predict(self, observations: Data) -> Any:
         """Return the action to take for one observation, or for each of an array."""
         self._require_fitted()
-        states, actions = self._spaces_
+        states, actions = map(from_limits, self._spaces_)
         return values(actions, self.policy_[numbers(states, observations)])

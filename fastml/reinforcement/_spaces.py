@@ -35,6 +35,16 @@ def read_space(env: Any, name: str) -> Space:
     return ranges if several else ranges[0]
 
 
+def to_limits(space: Space) -> Array:
+    """Return the stored form of a space: a start and a stop, or a row of them for each part."""
+    return np.array((space.start, space.stop) if isinstance(space, range) else list(map(to_limits, space)))
+
+
+def from_limits(limits: Array) -> Space:
+    """Undo `to_limits`."""
+    return range(*limits) if limits.ndim == 1 else [range(*part) for part in limits]
+
+
 def size(space: Space) -> int:
     """Return how many values a space has."""
     return len(space) if isinstance(space, range) else math.prod(map(len, space))
