@@ -28,7 +28,7 @@ SLOW_SCAN_COST = {Criterion.ENTROPY: 16, Criterion.POISSON: 60, Criterion.ABSOLU
 # The most that one call does, some tens of milliseconds, so that Ctrl-C is seen.
 CALL_COST = 80_000_000
 # A node with a larger share of the rows is too large to leave to one thread.
-LARGE_SHARE = 1 / 4
+LARGE_SHARE = 1 / 8
 # Keeping a column's list through a split costs about this share of sorting it again.
 PRESORT_SHARE = 1 / 6
 

@@ -16,6 +16,8 @@ import numpy as np
 
 # Rows copied at a time from a C-ordered X: their cache lines stay in the first level until all are used.
 cdef Py_ssize_t COPY_ROWS = 64
+# Threads take node numbers in runs, so as not to share cache lines. A run adds one part in this many.
+cdef Py_ssize_t RUN_SHARE = 8
 
 
 cdef void* reserve(list owner, Py_ssize_t n_bytes) except NULL:
@@ -60,19 +62,20 @@ cdef class Workspace:
 cdef class Grower:
     """A growing tree, whose nodes are numbered in the order that threads made them."""
 
-    cdef list memory, idle
+    cdef list memory, idle, spaces
     cdef Problem problem
     cdef Py_ssize_t n_values
     cdef uint32_t* moved
     cdef Node* nodes
     cdef double* predictions
-    cdef atomic[Py_ssize_t] n_nodes
+    cdef atomic[Py_ssize_t] n_handed_out
 
     def __cinit__(self, X, targets, weights, rows, Py_ssize_t n_values, rules, bint presort):
         cdef Problem* problem = &self.problem
         cdef Py_ssize_t n = len(rows), n_outputs = targets.shape[1], capacity = 2 * min(n, rules.max_leaves)
+        capacity += capacity // RUN_SHARE
         cdef list memory = []
-        self.memory, self.idle, self.n_values = memory, [], n_values
+        self.memory, self.idle, self.spaces, self.n_values = memory, [], [], n_values
         problem.X, problem.single = <const char*>address(memory, X), X.itemsize == 4
         problem.row_stride, problem.column_stride = X.strides
         problem.n_rows, problem.n_columns = n, X.shape[1]
@@ -109,14 +112,16 @@ cdef class Grower:
         root.start, root.stop, root.depth, root.left, root.seed = 0, self.problem.n_rows, 0, 0, seed
         root.lowest, root.highest = -INFINITY, INFINITY
         describe(&self.problem.rows, root, self.predictions, &space.scratch)
-        self.n_nodes.store(1)
+        self.n_handed_out.store(1)
         self.idle.append(space)
 
     cdef Workspace borrow(self):
         try:
             return self.idle.pop()
         except IndexError:
-            return Workspace(self.problem.n_rows, self.problem.n_columns, self.n_values)
+            space = Workspace(self.problem.n_rows, self.problem.n_columns, self.n_values)
+            self.spaces.append(space)
+            return space
 
     def copy_columns(self, Py_ssize_t start, Py_ssize_t stop):
         """Put the values at places start..stop where the lists will be, so that X is read only once."""
@@ -145,7 +150,7 @@ cdef class Grower:
         self.idle.append(space)
 
     def node_count(self):
-        return self.n_nodes.load()
+        return 1 + sum([(<Workspace>space).scratch.n_made for space in self.spaces])
 
     def may_split(self, Py_ssize_t node):
         return may_split(&self.problem, &self.nodes[node])
@@ -181,7 +186,13 @@ cdef class Grower:
         return children
 
     cdef Py_ssize_t make_children(self, Node* node, Py_ssize_t n_waiting, Scratch* scratch) noexcept nogil:
-        cdef Py_ssize_t child, left = self.n_nodes.fetch_add(2)
+        cdef Py_ssize_t child, run = 2 + scratch.n_made // (2 * RUN_SHARE) * 2
+        if scratch.next_node == scratch.end_node:
+            scratch.next_node = self.n_handed_out.fetch_add(run)
+            scratch.end_node = scratch.next_node + run
+        cdef Py_ssize_t left = scratch.next_node
+        scratch.next_node += 2
+        scratch.n_made += 2
         cdef double* predictions = self.predictions + left * self.problem.rows.n_outputs
         divide(&self.problem, node, &self.nodes[left], predictions, self.moved, scratch)
         node.left = left
@@ -220,7 +231,7 @@ cdef class Grower:
 
     def finish(self):
         """Return the tree's arrays by name, with nodes numbered depth first, left before right."""
-        cdef Py_ssize_t count = self.n_nodes.load(), n_waiting = 1, i, k
+        cdef Py_ssize_t count = self.node_count(), n_waiting = 1, i, k
         tree = {name: np.full(count, -1, np.intp) for name in ("children_left", "children_right")}
         tree |= {name: np.full(count, -2, np.intp) for name in ("feature", "n_node_samples")}
         tree |= {name: np.full(count, -2.0) for name in ("threshold", "weight", "loss", "lowest", "highest")}

@@ -9,6 +9,8 @@ import numpy as np
 cdef enum:
     # Rows that walk down together, so that their loads overlap. Few enough to stay in cache meanwhile.
     BATCH = 256
+    # Levels between droppings of the rows that have arrived, which make each row wait for the last.
+    LEVELS = 3
 
 
 cdef struct Step:
@@ -96,11 +98,14 @@ cdef inline void walk(
     for i in range(count):
         walking[i], at[i] = i, 0
     while count:
+        for _ in range(LEVELS):
+            for i in range(count):
+                step = &steps[at[i]]
+                value = X[walking[i] * row_step + step.column * column_step]
+                at[i] = step.next[(value > step.threshold) | ((value != value) & step.missing_right)]
         kept = 0
         for i in range(count):
-            row, step = walking[i], &steps[at[i]]
-            value = X[row * row_step + step.column * column_step]
-            node = step.next[value > step.threshold if value == value else step.missing_right]
+            row, node = walking[i], at[i]
             leaves[row], walking[kept], at[kept] = node, row, node
             kept += steps[node].next[0] != node
         count = kept

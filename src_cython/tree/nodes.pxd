@@ -61,6 +61,8 @@ cdef struct Scratch:
     Py_ssize_t* slot_of_class
     Slot* sums
     uint32_t* changed
+    # Node numbers that this thread may use, and how many it has used.
+    Py_ssize_t next_node, end_node, n_made
 
 
 cdef inline double weight_at(const Rows* rows, Py_ssize_t place) noexcept nogil:
