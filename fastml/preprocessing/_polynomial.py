@@ -13,6 +13,7 @@ from fastml._core.compile import kernel
 from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
 from fastml._core.parameters import check_choice, check_flag, check_integer
+from fastml._core.row_wise import row_wise
 from fastml._core.threads import check_n_jobs
 from fastml._core.types import Array, Data, Indices, Matrix
 from fastml._primitives.access import entry
@@ -126,6 +127,7 @@ class PolynomialFeatures(TransformerMixin, Estimator):
             names.append(" ".join(parts) or "1")
         return np.array(names, dtype=object)
 
+    @row_wise
     def transform(self, X: Data) -> Matrix:
         """Return the terms of each row, in the dtype of X."""
         table = self._check_input(X)
