@@ -11,13 +11,15 @@ from fastml._core.compile import helper, kernel
 from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.table import read_only
 from fastml._core.types import Array, Matrix, Vector
-from fastml._primitives.access import load, store
+from fastml._primitives.access import entry, load, store
 from fastml._primitives.chunks import copy_shifted, prefetch_part
 from fastml._primitives.rows import add_scaled, dot, row_of
 from fastml._primitives.tile import TILE_ROWS, aligned_zeros, dot_tile, round_up, tile_columns
 
 # Up to this many outputs, or rows, one dot product each beats padding them to a tile.
 FEW_OUTPUTS, FEW_ROWS = 2, 16
+# Rows up to this long are done before a vector's lanes could be added up.
+FEW_COLUMNS = 7
 CHUNK_ROWS = 8 * TILE_ROWS
 # Column-major input is read in runs of this many rows, long enough for the hardware to prefetch.
 RUN_ROWS = 2048
@@ -49,8 +51,9 @@ def multiply(
         return out, reduce_blocks(work, and_, (X, out), cost, n_jobs, CHUNK_ROWS)
     if origin is not None:
         X = read_only(np.subtract(X, origin, dtype=np.float64, order="C"))
+    by_rows = _by_short_rows if not sparse and n_columns <= FEW_COLUMNS and n_outputs == 1 else _by_rows
     work = partial(
-        _by_rows if sparse or X.flags.c_contiguous else _block_by_columns,
+        by_rows if sparse or X.flags.c_contiguous else _block_by_columns,
         read_only(np.ascontiguousarray(weights, np.float64)),
         offsets.astype(np.float64),
     )
@@ -73,6 +76,19 @@ def _by_rows(weights: Matrix, offsets: Vector, X: Any, out: Matrix, start: int, 
             value = dot(row_of(X, row), weights[output]) + offsets[min(output, len(offsets) - 1)]
             out[row, output] = value
             finite &= abs(value) < np.inf
+    return finite
+
+
+@kernel
+def _by_short_rows(weights: Matrix, offsets: Vector, X: Matrix, out: Matrix, start: int, stop: int) -> bool:
+    finite = True
+    for row in range(start, stop):
+        value = offsets[0]
+        for column in range(FEW_COLUMNS):  # A constant bound, so that the loop is unrolled.
+            if column < X.shape[1]:
+                value += entry(X, (row, column)) * weights[0, column]
+        out[row, 0] = value
+        finite &= abs(value) < np.inf
     return finite
 
 
