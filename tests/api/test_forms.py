@@ -1,0 +1,152 @@
+"""Every estimator on every form of data: the same result as on clean float64, or a clear refusal."""
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.base import is_classifier
+
+from fastml._core.mapped import MappedRows, streamed
+from tests.api.catalogue import every_estimator, make, make_data, output, output_method
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+NAMES = ["a", "b", "c", "d"]
+BOTH = {
+    "GradientDescentRegressor",
+    "KMeans",
+    "LinearRegression",
+    "LogisticRegression",
+    "Ridge",
+    "StandardScaler",
+}
+BOTH |= {"KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"}
+SUPPORTED = {
+    "sparse": BOTH | {"LinearSVC", "LocalOutlierFactor", "Perceptron", "RidgeCV", "SGDRegressor"},
+    "Dask": BOTH | {"MinMaxScaler", "PCA"},
+}
+
+
+def mapped(X, dtype, folder):
+    X.astype(dtype).tofile(folder / "X")
+    return np.memmap(folder / "X", dtype, "r", shape=X.shape)
+
+
+def untidy_rows(X):
+    """Compressed rows with 64-bit indices, each entry as two halves, and the columns in reverse."""
+    rows, columns = np.nonzero(np.tile(X[:, ::-1], 2))
+    columns = X.shape[1] - 1 - columns % X.shape[1]
+    return sparse.csr_array((X[rows, columns] / 2, columns, np.searchsorted(rows, np.arange(len(X) + 1))))
+
+
+FORMS = {
+    "list": lambda X, _: X.tolist(),
+    "Fortran": lambda X, _: np.asfortranarray(X),
+    "strided": lambda X, _: np.repeat(X, 2, axis=1)[:, ::2],
+    "read-only": lambda X, _: np.frombuffer(X.tobytes()).reshape(X.shape),
+    "byte-swapped": lambda X, _: X.astype(">f8"),
+    "uint8": lambda X, _: X.astype(np.uint8),
+    "float16": lambda X, _: X.astype(np.float16),
+    "nothing masked": lambda X, _: np.ma.masked_array(X),
+    "pandas": lambda X, _: pd.DataFrame(X, columns=NAMES),
+    "pandas nullable": lambda X, _: pd.DataFrame(X, columns=NAMES).convert_dtypes(),
+    "pandas Arrow": lambda X, _: pd.DataFrame(X, columns=NAMES).convert_dtypes(dtype_backend="pyarrow"),
+    "polars": lambda X, _: pl.DataFrame(X, schema=NAMES),
+    "mapped floats": lambda X, folder: mapped(X, float, folder),
+    "mapped integers": lambda X, folder: mapped(X, np.int16, folder),
+    "sparse columns": lambda X, _: sparse.csc_matrix(X),
+    "sparse untidy": lambda X, _: untidy_rows(X),
+    "Dask array": lambda X, _: da.from_array(X, chunks=((50, 0, 1, 39), 3)),
+    "Dask frame": lambda X, _: dd.from_pandas(pd.DataFrame(X, columns=NAMES), npartitions=2),
+}
+
+
+@every_estimator
+@pytest.mark.parametrize("form", FORMS)
+def test_same_result_or_a_refusal(name, form, tmp_path):
+    X, y = make_data(name)
+    data, kind = FORMS[form](X, tmp_path), form.split()[0]
+    # A start that all forms share, since each seeds its clusters from the rows that it can reach.
+    settings = {"init": X[:3]} if name == "KMeans" else {}
+    model = make(name, **settings)
+    if name not in SUPPORTED.get(kind, {name}):
+        with pytest.raises(TypeError, match=kind):
+            model.fit(data, y)
+        return
+    model.fit(data, da.from_array(y, chunks=40) if kind == "Dask" else y)
+    expected = output(make(name, **settings).fit(X, y), X)
+    # Sparse data are centred implicitly, which gives iterative solvers another path to their tolerance.
+    tolerance = 1e-5 if kind == "sparse" else 1e-7
+    np.testing.assert_allclose(output(model, data), expected, rtol=0, atol=tolerance * np.abs(expected).max())
+    if hasattr(data, "columns"):
+        assert model.feature_names_in_.tolist() == NAMES
+
+
+@every_estimator
+def test_results_on_dask_are_lazy(name):
+    X, y = make_data(name)
+    model = make(name).fit(X, y)
+    result = output_method(model)(da.from_array(X, chunks=(40, 4)))
+    result = result[0] if isinstance(result, tuple) else result
+    assert isinstance(result, da.Array)
+    np.testing.assert_allclose(result.compute(), output(model, X), rtol=1e-9, atol=1e-9)
+
+
+@every_estimator
+def test_booleans_and_other_labels(name):
+    X, y = make_data(name)
+    flags = X > 12
+    np.testing.assert_array_equal(
+        output(make(name).fit(flags, y), flags), output(make(name).fit(flags * 1.0, y), flags)
+    )
+    if is_classifier(make(name)):
+        words, expected = np.array(["ant", "bee", "cat"]), make(name).fit(X, y).predict(X)
+        for labels in (
+            words[y],
+            pd.Series(words[y], dtype="category"),
+            pl.Series(words[y]),
+            words[y].tolist(),
+        ):
+            assert make(name).fit(X, labels).predict(X).tolist() == words[expected].tolist()
+        assert make(name).fit(X, y == 1).predict(X).dtype == bool
+
+
+@pytest.mark.parametrize("read", [pd.read_csv, lambda path: pl.read_csv(path, null_values="NA")])
+def test_tables_from_files(read, data_folder):
+    concrete = read(data_folder / "csv/concrete.csv")
+    X, y = concrete[list(concrete.columns[:-1])], concrete[concrete.columns[-1]]
+    expected = np.linalg.lstsq(np.c_[X.to_numpy(), np.ones(len(y))], y.to_numpy())[0]
+    np.testing.assert_allclose(make("LinearRegression").fit(X, y).coef_, expected[:-1], rtol=1e-8)
+    penguins, cars = read(data_folder / "csv/penguins.csv"), read(data_folder / "csv/auto_mpg.csv")
+    with pytest.raises(ValueError, match=r"'island'.*OneHotEncoder"):
+        make("KNeighborsClassifier").fit(penguins[["year", "island"]], penguins["species"])
+    with pytest.raises(ValueError, match=r"'horsepower', row 32.*SimpleImputer"):
+        make("Ridge").fit(cars[["weight", "horsepower"]], cars["mpg"])
+    measured = penguins[["bill_length_mm", "flipper_length_mm"]]
+    assert (
+        make("DecisionTreeClassifier").fit(measured, penguins["species"]).score(measured, penguins["species"])
+        > 0.99
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["GradientDescentRegressor", "LinearRegression", "MinMaxScaler", "PCA", "Ridge"]
+)
+@pytest.mark.parametrize("library", [pd, pl])
+def test_large_frames_of_mixed_columns_are_read_in_blocks(name, library, monkeypatch):
+    monkeypatch.setattr("fastml._core.mapped.SLAB_ENTRIES", 100)
+    X, y = make_data(name)
+    columns = {"a": X[:, 0].astype(int), "b": X[:, 1].astype(np.float32), "c": X[:, 2].copy(), "d": X[:, 3]}
+    assert isinstance(streamed(library.DataFrame(columns)), MappedRows)
+    model = make(name).fit(library.DataFrame(columns), y)
+    assert model.feature_names_in_.tolist() == NAMES
+    np.testing.assert_allclose(
+        output(model, library.DataFrame(columns)), output(make(name).fit(X, y), X), 1e-7
+    )
+    columns["c"][77] = np.inf
+    for call in (lambda data: model.fit(data, y), output_method(model)):
+        with pytest.raises(ValueError, match="infinity in column 'c', row 77"):
+            call(library.DataFrame(columns))
