@@ -11,6 +11,7 @@ import numpy as np
 
 from fastml._core.compile import kernel
 from fastml._core.progress import Progress
+from fastml._core.sparse import SparseRows
 from fastml._core.table import Table, read_only
 from fastml._core.types import Vector
 from fastml._primitives.gram import out_of_range
@@ -60,7 +61,10 @@ class PrimalSolver:
         """Return the weights, the intercept, the number of steps, and whether they converged."""
         self.coef, self.intercept, self.n_steps = np.zeros(self.table.values.shape[1]), 0.0, 0
         self.signs, self.slack, self.forces = signs, np.ones(len(signs)), np.zeros(len(signs))
-        if not (self.lasso or is_narrow(self.table.values)) and self._ascend(prices, hinge):
+        X = self.table.values
+        # On tall dense tables few rows keep any curvature, which makes Newton steps the cheaper.
+        by_rows = hinge or isinstance(X, SparseRows) or X.shape[0] <= X.shape[1]
+        if by_rows and not (self.lasso or is_narrow(X)) and self._ascend(prices, hinge):
             converged = True
         elif hinge:
             converged = self._tighten(prices)
