@@ -59,8 +59,8 @@ def transposed(rows: Matrix) -> Matrix:
 
 
 def scale_of(centres: Matrix) -> float:
-    """Return a power of two that keeps squares of the centres' size in range."""
-    exponent = math.frexp(np.abs(centres).max())[1]
+    """Return a power of two that keeps the squares of the centres' differences in range."""
+    exponent = math.frexp(np.abs(centres / 2 - centres[0] / 2).max())[1]
     return 1.0 if abs(exponent) < 200 else 2.0 ** -max(-1000, exponent)
 
 

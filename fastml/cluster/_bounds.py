@@ -58,8 +58,8 @@ def _tour(centres: Matrix) -> Indices:
     """Return an order in which each centre is followed by the nearest one left, so rivals share a group."""
     order = np.arange(len(centres))
     if len(centres) <= MOST_TOURED:
-        near = centres / (np.abs(centres).max() or 1)
-        near -= near.mean(axis=0)
+        near = centres / 2 - centres[0] / 2
+        near /= np.abs(near).max() or 1
         # In the order of their distances, near enough: a poor grouping only costs time.
         distances = np.square(near).sum(axis=1) - 2 * near @ near.T
         for place in range(1, len(centres)):

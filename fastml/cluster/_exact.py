@@ -9,6 +9,7 @@ from fastml._core.compile import by_type, helper, kernel
 from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, prefetch
 from fastml._primitives.distance import squared_distance
+from fastml._primitives.exact import two_sum
 from fastml._primitives.lanes import bits, lowest_bit, width, zeros
 from fastml._primitives.rows import add_scaled, row_of
 
@@ -50,9 +51,8 @@ class Totals(NamedTuple):
 @helper
 def _add_exactly(high: float, low: float, term: float) -> tuple[float, float]:
     """Add `term` to `high`, and the rounding error of that sum to `low`."""
-    result = high + term
-    taken = result - high
-    return result, low + ((high - (result - taken)) + (term - taken))
+    high, error = two_sum(high, term)
+    return high, low + error
 
 
 @kernel

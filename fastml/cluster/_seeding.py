@@ -42,10 +42,10 @@ def _sample(X: Any, weights: Vector, frame: Frame | None) -> Sample:
             padded[1],
             aligned_zeros((X.shape[1] + 1, SPARSE_LANES), np.float64),
         )
-    # In a scale that the furthest value sets, no square can overflow, however far an outlier lies.
-    scale = 1 / max(float(X.max()), -float(X.min()), float(np.abs(frame.centre).max()), SMALLEST_SPAN)
-    panels, norms = pack_panels(read_only(X), Frame(frame.centre, scale), np.float64, 1)
-    padded[0, : len(weights)] = norms[: len(weights)]
+    panels, norms = pack_panels(read_only(X), frame, np.float64, 1)
+    if np.isinf(norms).any():  # In a scale that the furthest value sets, every outlier can be placed.
+        scale = 1 / max(np.abs(X / 2 - frame.centre / 2).max(), SMALLEST_SPAN)
+        panels, _ = pack_panels(read_only(X), Frame(frame.centre, scale), np.float64, 1)
     return Sample(panels, padded[0], padded[1], np.empty((TILE_ROWS, X.shape[1])))
 
 

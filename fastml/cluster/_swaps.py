@@ -15,14 +15,18 @@ from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, store
 from fastml._primitives.lanes import fma, maximum, total, width, zeros
 from fastml._primitives.random import uniform
-from fastml._primitives.tile import TILE_ROWS, dot_tile
+from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, fold_tile
 from fastml.cluster._filters import sparse_dots
+
+# A sparse pair whose squared distance is under this share of its squared norms is measured again.
+CANCELLED = 1e-9
 
 
 class Sample(NamedTuple):
-    """Rows as float64 panels or sparse, with squared norms and weights that zeros pad to whole panels."""
+    """Rows as float64 panels or sparse, with weights that zeros pad to whole panels."""
 
     rows: Any
+    #: The squared norms of sparse rows.
     norms: Vector
     weights: Vector
     #: Room for the candidates: as the tile's `A`, or as `by_column` with a spare last row.
@@ -46,29 +50,49 @@ class Round(NamedTuple):
     losses: Vector
 
 
-@by_type
-def _dots(rows: Any, scratch: Any, candidates: Any, dots: Any) -> Any:
-    """Set `dots[c, r]` to the dot product of candidate c with row r."""
+@helper
+def _add_squared_gap(a: Any, b: Any, sums: Any) -> Any:
+    return fma(b - a, b - a, sums)
 
-    def dense(rows: Array, scratch: Matrix, candidates: Indices, dots: Matrix) -> None:
-        lanes = rows.shape[2]
+
+@helper
+def _sparse_gap(X: Any, one: int, other: int) -> float:
+    """Return the squared distance between two sparse rows, walking along both."""
+    a, b, squared = X.indptr[one], X.indptr[other], 0.0
+    while a < X.indptr[one + 1] or b < X.indptr[other + 1]:
+        column_a = X.indices[a] if a < X.indptr[one + 1] else X.shape[1]
+        column_b = X.indices[b] if b < X.indptr[other + 1] else X.shape[1]
+        in_a, in_b = column_a <= column_b, column_b <= column_a
+        squared += ((X.data[a] if in_a else 0.0) - (X.data[b] if in_b else 0.0)) ** 2
+        a, b = a + in_a, b + in_b
+    return squared
+
+
+@by_type
+def _fill_gaps(rows: Any, norms: Any, scratch: Any, candidates: Any, gaps: Any) -> Any:
+    """Set `gaps[c, r]` to the squared distance from candidate c to row r, however far out both lie."""
+
+    def dense(rows: Array, norms: Vector, scratch: Matrix, candidates: Indices, gaps: Matrix) -> None:
+        lanes, start = rows.shape[2], zeros(np.float64, TILE_REGISTERS)
         for c in range(len(candidates)):
             panel, lane = candidates[c] // lanes, candidates[c] % lanes
             for column in range(rows.shape[1]):
                 scratch[c, column] = entry(rows, (panel, column, lane))
         for panel in range(len(rows)):
-            tile = dot_tile(scratch, 0, rows[panel], 0)
+            tile = fold_tile(_add_squared_gap, start, scratch, 0, rows[panel], 0, 0, rows.shape[1])
             for c in range(TILE_ROWS):
-                store(dots, (c, panel * lanes), tile[c])
+                store(gaps, (c, panel * lanes), tile[c])
 
-    def sparse(rows: Any, scratch: Matrix, candidates: Indices, dots: Matrix) -> None:
+    def sparse(rows: Any, norms: Vector, scratch: Matrix, candidates: Indices, gaps: Matrix) -> None:
         for c in range(len(candidates)):
             for stored in range(rows.indptr[candidates[c]], rows.indptr[candidates[c] + 1]):
                 scratch[rows.indices[stored], c] = rows.data[stored]
         for row in range(rows.shape[0]):
             sparse_dots(rows, row, scratch, scratch[-1])
             for c in range(TILE_ROWS):
-                dots[c, row] = scratch[-1, c]
+                size = norms[row] + norms[candidates[c]]
+                gap = size - 2 * scratch[-1, c]
+                gaps[c, row] = gap if gap > CANCELLED * size else _sparse_gap(rows, row, candidates[c])
         for c in range(len(candidates)):
             for stored in range(rows.indptr[candidates[c]], rows.indptr[candidates[c] + 1]):
                 scratch[rows.indices[stored], c] = 0
@@ -93,18 +117,13 @@ def _draw(sample: Sample, nearest: Vector, room: Round, stream: Array) -> None:
 @helper
 def _measure(sample: Sample, nearest: Vector, room: Round) -> tuple[int, float]:
     """Fill `room.gaps`; return which candidate would leave the least inertia, and what it would gain."""
-    _dots(sample.rows, sample.scratch, room.candidates, room.gaps)
+    _fill_gaps(sample.rows, sample.norms, sample.scratch, room.candidates, room.gaps)
     best, most = 0, 0.0
     for c in range(len(room.candidates)):
         gains = like = zeros(np.float64, 2)
-        norm = sample.norms[room.candidates[c]]
         for row in range(0, len(nearest), width(like)):
-            gaps = maximum(
-                fma(load(room.gaps, (c, row), like), -2.0, load(sample.norms, row, like) + norm), 0.0
-            )
-            store(room.gaps, (c, row), gaps)
+            gaps = load(room.gaps, (c, row), like)
             gains = fma(load(sample.weights, row, like), maximum(load(nearest, row, like) - gaps, 0.0), gains)
-        room.gaps[c, room.candidates[c]] = 0
         if total(gains) > most:
             best, most = c, total(gains)
     return best, most

@@ -211,3 +211,25 @@ def test_scikit_learns_checks():
     reason = "The start is drawn from the rows, so repeating a row changes the draw."
     expected = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
     check_estimator(KMeans(n_init=2), expected_failed_checks=expected)
+
+
+@pytest.mark.parametrize(
+    "disguise",
+    [
+        lambda X, odd: np.c_[X, 1.7e9 * odd],
+        lambda X, odd: np.c_[X, np.full(len(X), 1e200)],
+        lambda X, odd: sparse.csr_array(X + 1.7e9),
+        lambda X, odd: sparse.csr_array(np.c_[1.7e9 * odd, X]),
+    ],
+    ids=["a date or zero", "a huge constant", "sparse and far", "a sparse date"],
+)
+@pytest.mark.parametrize("per_blob", [20, 200])
+def test_defaults_find_blobs_that_lie_far_from_the_origin_and_the_median(disguise, per_blob):
+    blob = np.arange(25).repeat(per_blob)
+    X = disguise(
+        20 * np.c_[blob // 5, blob % 5] + np.random.default_rng(0).normal(size=(len(blob), 2)), blob % 2
+    )
+    for seed in range(3):
+        model = KMeans(25, random_state=seed).fit(X)
+        assert len(set(model.labels_)) == len(set(zip(blob, model.labels_, strict=True))) == 25
+        np.testing.assert_array_equal(model.predict(X[::20]), model.labels_[::20])
