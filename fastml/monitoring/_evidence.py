@@ -16,6 +16,8 @@ from fastml._core.types import Matrix, Vector
 
 # The share of reference errors above each limit: from a general shift to a heavier tail.
 SHARES_ABOVE = (0.5, 0.2, 0.05, 0.01)
+# The part of the reference's risk that goes to limits at the edges of ties.
+RISK_FOR_TIES = 0.1
 # Each limit gets one bet for each of these rises in its odds, from slight to gross.
 ODDS_RATIOS = np.array([1.15, 1.4, 2.0, 4.0, 16.0])
 # After t rows, (1 + t / RESERVE_ROWS) ** -0.5 of the fortune is still held back for a later change.
@@ -36,12 +38,21 @@ def choose_bets(reference: Vector, risk: float, *, binary: bool) -> Bets:
     """Return bets whose ceilings all hold, but for a chance of `risk` that the reference is unusual."""
     n_rows = len(reference)
     if binary:
-        limits, above = np.zeros(1), np.array([np.count_nonzero(reference)])
+        limits, above, risks = np.zeros(1), np.array([np.count_nonzero(reference)]), np.array([risk])
     else:
-        above = np.unique((np.array(SHARES_ABOVE) * n_rows).astype(np.intp))
-        limits = np.sort(reference)[n_rows - 1 - above]
+        ordered = np.sort(reference)
+        planned = n_rows - 1 - np.unique((np.array(SHARES_ABOVE) * n_rows).astype(np.intp))
+        # A rank among equal errors overstates how many exceed it, so both edges of the tie are limits too.
+        first, past = (ordered.searchsorted(ordered[planned], side) for side in ("left", "right"))
+        tied = past - first > 1
+        edges = np.unique(np.r_[first[tied & (first > 0)], past[tied]]) - 1
+        ranks = np.r_[planned, edges]
+        limits, above = ordered[ranks], n_rows - 1 - ranks
+        # The data chose the edges, so their part of the risk is shared by all the ranks.
+        shares = (1 - RISK_FOR_TIES) / len(planned), RISK_FOR_TIES / n_rows
+        risks = risk * np.repeat(shares, (len(planned), len(edges)))
     # Clopper and Pearson's bound, which also holds for the mass above an order statistic.
-    ceilings = betainccinv(above + 1, n_rows - above, risk / len(limits))[:, None]
+    ceilings = betainccinv(above + 1, n_rows - above, risks)[:, None]
     if_not = 1 / (1 + ceilings * (ODDS_RATIOS - 1))
     return Bets(limits, if_not * ODDS_RATIOS, if_not)
 

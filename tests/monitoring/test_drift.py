@@ -104,3 +104,11 @@ def test_bad_input_is_named_and_leaves_the_monitor_as_it_was():
         DriftMonitor([1], [1])
     with pytest.raises(ValueError, match="y_pred contains NaN"):
         DriftMonitor([1] * 20, [np.nan] * 20)
+
+
+@pytest.mark.parametrize(("before", "after"), [(0.25, 0.4), (0.6, 0.8), (0.06, 0.15)])
+def test_a_rise_is_found_in_errors_that_take_few_values(before, after):
+    rng = np.random.default_rng(4)
+    monitor = DriftMonitor(rng.random(3000) < before, np.zeros(3000))
+    assert not feed(monitor, rng.random(20_000) < before)
+    assert feed(monitor, rng.random(2000) < after)
