@@ -14,7 +14,17 @@ from fastml._core.parameters import check_choice, check_number
 from fastml._core.types import Array, Data, Matrix, Vector
 from fastml.metrics._curves import auc, warn_of_no_positives
 from fastml.metrics._labels import class_codes, find_classes, require_label
-from fastml.metrics._ranking import Side, rank, read_scores, require_one_column, rows_of, running_total, steps
+from fastml.metrics._ranking import (
+    Side,
+    as_ranks,
+    rank,
+    read_scores,
+    require_one_column,
+    rows_of,
+    running_total,
+    scored_classes,
+    steps,
+)
 from fastml.metrics._ranks import ordered_share
 from fastml.metrics._tally import read_chosen
 
@@ -146,11 +156,10 @@ def roc_auc_score(
     check_choice("multi_class", multi_class, ("raise", "ovr", "ovo"))
     max_fpr = 1.0 if max_fpr is None else check_number("max_fpr", max_fpr, above=0, at_most=1)
     truth, scores, weights = read_scores(y_true, y_score, sample_weight)
+    scores, _ = as_ranks(scores)
     if truth.ndim == 2:
         return _average_areas(partial(_roc_area, max_fpr=max_fpr), truth, scores, weights, average)
-    classes = find_classes(truth, "y_true")
-    if len(classes) > 2 and scores.ndim == 1 and weights is not None:
-        classes = find_classes(truth[weights > 0], "y_true")
+    classes = scored_classes(truth, scores, weights)
     if len(classes) <= 2 and scores.shape[1:] <= (2,):
         require_one_column(truth, scores)
         return _roc_area(*rank(truth == classes[-1], scores, weights), max_fpr)
@@ -200,8 +209,9 @@ def average_precision_score(
     """
     check_choice("average", average, AVERAGES)
     truth, scores, weights = read_scores(y_true, y_score, sample_weight)
+    scores, _ = as_ranks(scores)
     if truth.ndim == 1:
-        classes = find_classes(truth, "y_true")
+        classes = scored_classes(truth, scores, weights)
         if len(classes) <= 2:
             require_one_column(truth, scores)
             require_label(pos_label, classes)

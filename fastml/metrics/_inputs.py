@@ -92,6 +92,8 @@ def read_labels(data: Data, n_rows: int | None, argument: str) -> Any:
             data = np.asarray(distinct)[codes]
         values = cells = _read_rows(data, n_rows, argument)
         if values.ndim == 1:
+            if values.dtype.kind == "U" and isinstance(data, list | tuple) and float in map(type, data):
+                return np.array(data, object)  # NumPy has turned any missing label into the text "nan".
             return values.astype(object) if values.dtype.kind == "T" else values
     if values.ndim != 2 or cells.dtype.kind not in "biuf" or not ((cells == 0) | (cells == 1)).all():
         raise ValueError(

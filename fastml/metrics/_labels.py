@@ -49,7 +49,10 @@ def unite(groups: list[Array]) -> Array:
     """Return the sorted labels that are in any of the groups."""
     if len({group.dtype.kind in "OUS" for group in groups}) > 1:
         raise ValueError("Mix of label input types (string and number): make the labels all of one kind.")
-    return np.unique(np.concatenate(groups))
+    labels = np.concatenate(groups)
+    if labels.dtype.kind == "f" and all(group.dtype.kind != "f" for group in groups):
+        labels = np.array([label for group in groups for label in group.tolist()])  # int64 with uint64.
+    return np.unique(labels)
 
 
 def positions(labels: Array, classes: Array) -> Indices:

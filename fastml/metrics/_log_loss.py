@@ -84,6 +84,10 @@ def log_loss(
         classes = np.arange(truth.shape[1])
     elif labels is None:
         classes = find_classes(truth, "y_true")
+        in_memory = all(isinstance(rows, np.ndarray) for rows in (truth, probabilities, weights))
+        if len(classes) > max(2, n_columns) and in_memory:  # The extra ones may have no weight.
+            truth, probabilities, weights = (rows[weights > 0] for rows in (truth, probabilities, weights))
+            classes = find_classes(truth, "y_true")
     else:
         given = read_chosen(labels)
         classes = find_classes(given, "labels")

@@ -6,7 +6,7 @@ from typing import Any
 
 from fastml._core.parameters import check_choice, check_number
 from fastml._core.types import Array, Data, Vector
-from fastml.metrics._labels import require_label
+from fastml.metrics._labels import require_label, unite
 from fastml.metrics._margins import MEASURES, Margins, choose_margins, class_margins, measure, row_margins
 from fastml.metrics._tally import like_weights, read_chosen, read_pairs
 
@@ -31,6 +31,8 @@ def _margins(
             )
         require_label(pos_label, classes)
         labels = [pos_label]
+    elif labels is not None:
+        unite([classes, read_chosen(labels)])  # Refuses strings for numbers, which would match nothing.
     if labels is not None:
         margins = choose_margins(pairs, classes, margins, read_chosen(labels))
     return margins, average, None

@@ -98,6 +98,22 @@ def read_scores(y_true: Data, y_score: Data, sample_weight: Data) -> tuple[Array
     return truth, scores, check_weights(sample_weight, len(truth))
 
 
+def as_ranks(scores: Array) -> tuple[Array, Array | None]:
+    """Replace integers that float64 would round, such as nanoseconds, by their ranks; and list them."""
+    if scores.dtype.kind not in "iu" or max(int(scores.max()), -int(scores.min())) <= 2**53:
+        return scores, None
+    distinct, ranks = np.unique(scores, return_inverse=True)
+    return ranks.reshape(scores.shape), distinct
+
+
+def scored_classes(truth: Array, scores: Array, weights: Vector | None) -> Array:
+    """Return the sorted classes. Beside one column of scores, one with no weight is not a third."""
+    classes = find_classes(truth, "y_true")
+    if len(classes) > 2 and scores.ndim == 1 and weights is not None:
+        return find_classes(truth[weights > 0], "y_true")
+    return classes
+
+
 def require_one_column(truth: Array, scores: Array) -> None:
     """Refuse anything but one label and one score per row."""
     if truth.ndim != 1:
@@ -118,7 +134,7 @@ def read_steps(y_true: Data, y_score: Data, pos_label: Any, sample_weight: Data)
     """Return the steps of `pos_label` against all other labels, and the dtype that the scores came in."""
     truth, scores, weights = read_scores(y_true, y_score, sample_weight)
     require_one_column(truth, scores)
-    classes = find_classes(truth, "y_true")
+    classes = scored_classes(truth, scores, weights)
     if pos_label is None:
         if len(classes) > 2:
             raise ValueError(
@@ -132,4 +148,8 @@ def read_steps(y_true: Data, y_score: Data, pos_label: Any, sample_weight: Data)
         pos_label = 1
     if len(classes) == 2:
         require_label(pos_label, classes)
-    return steps(*rank(rows_of(pos_label, truth, classes), scores, weights)), scores.dtype
+    ranks, distinct = as_ranks(scores)
+    found = steps(*rank(rows_of(pos_label, truth, classes), ranks, weights))
+    if distinct is not None:
+        found = found._replace(thresholds=distinct[found.thresholds.astype(np.intp)])
+    return found, scores.dtype

@@ -1,6 +1,8 @@
 """Errors of predicted numbers. All sums are float64, whatever the input."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,8 @@ from fastml.metrics._sums import add_differences
 
 # If centring took away more than this many times what is left, the spread is measured again.
 MOST_CANCELLED = 64
+# Numbers beyond two to this power, or its inverse, are measured in other units before they are squared.
+LARGEST_EXPONENT = 300
 
 
 class Errors(NamedTuple):
@@ -55,6 +59,7 @@ def _merge_errors(a: Errors, b: Errors) -> Errors:
     return Errors(a.weight + b.weight, a.absolute + b.absolute, a.squared + b.squared)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _block_spread(truth: Matrix, weights: Vector | None, start: int, stop: int) -> Spread:
     block = as_floats(truth[start:stop])
     weights, weight = block_weights(weights, start, stop)
@@ -71,6 +76,7 @@ def _block_spread(truth: Matrix, weights: Vector | None, start: int, stop: int) 
     return spread
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _merge_spreads(a: Spread, b: Spread) -> Spread:
     if not (a.weight and b.weight):
         return a if a.weight else b
@@ -99,9 +105,27 @@ def _read(y_true: Data, y_pred: Data, sample_weight: Data) -> tuple[Any, Any, An
     return truth, predicted, read_weights(sample_weight, truth, predicted)
 
 
-def _errors(y_true: Data, y_pred: Data, sample_weight: Data) -> Errors:
-    rows = _read(y_true, y_pred, sample_weight)
-    return reduce_rows(_block_errors, _merge_errors, rows, 2 * rows[0].shape[1])
+def _errors(rows: tuple[Any, Any, Any], summarise: Callable[..., Errors] = _block_errors) -> Errors:
+    return reduce_rows(summarise, _merge_errors, rows, 2 * rows[0].shape[1])
+
+
+def _units(sizes: Vector) -> Vector | None:
+    """Return a power of two near each output's size, or None if all their squares are in range."""
+    exponents = np.frexp(sizes)[1]
+    return np.ldexp(0.5, exponents) if max(map(abs, exponents.tolist())) > LARGEST_EXPONENT else None
+
+
+def _in_units(
+    summarise: Callable[..., Any],
+    units: Vector,
+    truth: Matrix,
+    predicted: Matrix,
+    weights: Vector | None,
+    start: int,
+    stop: int,
+) -> Any:
+    scaled = truth[start:stop] / units, predicted[start:stop] / units
+    return summarise(*scaled, block_weights(weights, start, stop)[0], 0, stop - start)
 
 
 def _combine(scores: Vector, multioutput: Data) -> Any:
@@ -133,7 +157,7 @@ def mean_squared_error(
     >>> mean_squared_error([1, 2, 3, 4], [1, 2, 3, 8])
     4.0
     """
-    errors = _errors(y_true, y_pred, sample_weight)
+    errors = _errors(_read(y_true, y_pred, sample_weight))
     return _combine(errors.squared / errors.weight, multioutput)
 
 
@@ -148,8 +172,12 @@ def root_mean_squared_error(
     >>> root_mean_squared_error([1, 2, 3, 4], [1, 2, 3, 8])
     2.0
     """
-    errors = _errors(y_true, y_pred, sample_weight)
-    return _combine(np.sqrt(errors.squared / errors.weight), multioutput)
+    rows = _read(y_true, y_pred, sample_weight)
+    errors = _errors(rows)
+    if (units := _units(errors.absolute / errors.weight)) is None:
+        return _combine(np.sqrt(errors.squared / errors.weight), multioutput)
+    errors = _errors(rows, partial(_in_units, _block_errors, units))
+    return _combine(np.sqrt(errors.squared / errors.weight) * units, multioutput)
 
 
 def mean_absolute_error(
@@ -163,7 +191,7 @@ def mean_absolute_error(
     >>> mean_absolute_error([1, 2, 3, 4], [1, 2, 3, 8])
     1.0
     """
-    errors = _errors(y_true, y_pred, sample_weight)
+    errors = _errors(_read(y_true, y_pred, sample_weight))
     return _combine(errors.absolute / errors.weight, multioutput)
 
 
@@ -194,9 +222,12 @@ def r2_score(
     """
     force_finite = check_flag("force_finite", force_finite)
     rows = _read(y_true, y_pred, sample_weight)
-    unexplained, spread = (
-        part.squared for part in reduce_rows(_block_fit, _merge_fits, rows, 3 * rows[0].shape[1])
-    )
+    cost = 3 * rows[0].shape[1]
+    errors, truth = reduce_rows(_block_fit, _merge_fits, rows, cost)
+    units = _units(abs(truth.origin) + abs(truth.offset) + errors.absolute / errors.weight)
+    if units is not None:
+        errors, truth = reduce_rows(partial(_in_units, _block_fit, units), _merge_fits, rows, cost)
+    unexplained, spread = errors.squared, truth.squared
     if len(rows[0]) < 2:
         message = "R^2 score is not well-defined with less than two samples."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
@@ -206,5 +237,6 @@ def r2_score(
     if force_finite:
         scores = np.where(spread > 0, scores, unexplained == 0)
     if isinstance(multioutput, str) and multioutput == "variance_weighted":
+        spread = spread if units is None else spread * (units / units.max()) ** 2
         return float(np.average(scores, weights=spread if spread.any() else None))
     return _combine(scores, multioutput)

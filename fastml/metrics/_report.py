@@ -5,6 +5,7 @@ from typing import Any
 
 from fastml._core.parameters import check_flag, check_integer
 from fastml._core.types import Data
+from fastml.metrics._labels import unite
 from fastml.metrics._margins import MEASURES, choose_margins, class_margins, measure, row_margins
 from fastml.metrics._tally import like_weights, read_chosen, read_pairs
 
@@ -62,6 +63,7 @@ def classification_report(
     pairs = read_pairs(y_true, y_pred, sample_weight)
     classes, margins = class_margins(pairs)
     chosen = classes if labels is None else read_chosen(labels)
+    unite([classes, chosen])  # Refuses strings for numbers, which would match nothing.
     margins = choose_margins(pairs, classes, margins, chosen)
     names = [str(name) for name in (chosen if target_names is None else target_names)]
     if len(names) != len(chosen):

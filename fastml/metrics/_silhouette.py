@@ -10,6 +10,7 @@ from fastml._core.table import check_table
 from fastml._core.targets import check_rows, encode_labels
 from fastml._core.types import Array, Data, Matrix, Vector
 from fastml._primitives.metric import NAMED, check_metric
+from fastml._primitives.panels import scale_for
 from fastml.metrics._cluster_distances import means_from_rows, means_from_table
 
 
@@ -37,9 +38,10 @@ def _silhouettes(X: Matrix, labels: Array, metric: str, n_jobs: int | None = Non
     if metric == "precomputed":
         inside, outside = means_from_table(X, order, codes[order], sizes, n_jobs)
     else:
-        inside, outside = means_from_rows(
-            X[order], codes[order], sizes, measure, metric == "sqeuclidean", n_jobs
-        )
+        rows = X[order]
+        if metric == "sqeuclidean":  # The result has no unit, so choose one whose squares are in range.
+            rows = rows * np.float64(scale_for(np.ptp(rows, axis=0).max(keepdims=True)))
+        inside, outside = means_from_rows(rows, codes[order], sizes, measure, metric == "sqeuclidean", n_jobs)
     larger, widths = np.maximum(inside, outside), np.empty(len(X))
     defined = (larger > 0) & (sizes[codes[order]] > 1)
     widths[order] = np.divide(outside - inside, larger, out=np.zeros(len(X)), where=defined)

@@ -58,7 +58,7 @@ def read_chosen(labels: Data) -> Array:
     chosen = to_array(labels, "labels")
     if chosen.ndim != 1 or not len(chosen):
         raise ValueError(f"'labels' should contain at least one label, in a 1d array; got {labels!r}.")
-    return chosen
+    return np.array(chosen.tolist()) if chosen.dtype == object else chosen
 
 
 def _tally_block(truth: Array, predicted: Array, weights: Vector | None, start: int, stop: int) -> list[Any]:

@@ -95,4 +95,4 @@ def choose_threshold(
         if min_precision is None:
             allowed &= precision == precision[allowed].max()
         best = np.where(allowed, recall, -1).argmax()
-    return Threshold(*(float(column[best]) for column in (thresholds, precision, recall, false, missed)))
+    return Threshold(*(column[best].item() for column in (thresholds, precision, recall, false, missed)))

@@ -164,3 +164,13 @@ def test_metrics_work_in_make_scorer(name, options):
         for library in (metrics, peer)
     )
     np.testing.assert_allclose(ours, theirs, equal_nan=False)
+
+
+def test_labels_of_mixed_kinds_are_kept_apart_or_refused():
+    ids = 2**60 + np.arange(2)
+    assert metrics.confusion_matrix(ids.astype(np.uint64), ids[::-1]).tolist() == [[0, 1], [1, 0]]
+    assert metrics.f1_score([1, 2], [1, 2], labels=np.array([1, 2], object), average="macro") == 1
+    with pytest.raises(ValueError, match="string and number"):
+        metrics.f1_score(["1", "2"], ["1", "2"], labels=[1, 2], average="macro")
+    with pytest.raises(ValueError, match="nan in row 1"):
+        metrics.accuracy_score(["a", np.nan], ["a", "a"])

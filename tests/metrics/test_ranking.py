@@ -138,3 +138,18 @@ def test_one_class_has_no_area():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_scores_in_nanoseconds_keep_their_order():
+    truth, scores = [0, 1, 0, 1], 1_700_000_000_000_000_001 + np.arange(4)
+    assert metrics.roc_auc_score(truth, scores) == 0.75
+    assert metrics.average_precision_score(truth, scores) == pytest.approx(5 / 6)
+    assert metrics.precision_recall_curve(truth, scores)[2].tolist() == scores.tolist()
+    assert metrics.choose_threshold(truth, scores, min_recall=1).threshold == int(scores[1])
+
+
+@pytest.mark.parametrize("name", ["roc_curve", "roc_auc_score", "average_precision_score", "log_loss"])
+def test_a_third_label_of_no_weight_is_absent(name):
+    truth, scores, metric = [0, 1, 0, 1, 9], [0.2, 0.4, 0.6, 0.8, 0.5], getattr(metrics, name)
+    weighted = metric(truth, scores, sample_weight=[1, 1, 1, 1, 0])
+    np.testing.assert_allclose(weighted, metric(truth[:4], scores[:4]))

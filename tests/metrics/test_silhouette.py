@@ -62,3 +62,9 @@ def test_clusters_may_end_anywhere_in_a_band(sizes):
     labels = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
     X = rng.normal(size=(len(labels), 3))
     np.testing.assert_allclose(silhouette_samples(X, labels), direct(cdist(X, X), labels), atol=1e-12)
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_squared_distances_need_not_be_in_range(unit):
+    widths = silhouette_samples(unit * np.array([[0], [1], [4]]), [0, 0, 1], metric="sqeuclidean")
+    np.testing.assert_allclose(widths, [15 / 16, 8 / 9, 0])

@@ -112,3 +112,12 @@ def test_log_loss_edges():
     ]:
         with pytest.raises(ValueError, match=message):
             metrics.log_loss(truth, chances, labels=labels)
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_r2_and_rmse_hold_where_squares_are_out_of_range(unit):
+    truth, predicted = unit * np.array([[0, 0, 2, 2], [0, 0, 2, 1]])
+    assert metrics.r2_score(truth, predicted) == pytest.approx(0.75)
+    assert metrics.root_mean_squared_error(truth, predicted) / unit == pytest.approx(0.5)
+    both = np.c_[truth, [0, 0, 2, 2]], np.c_[predicted, [0, 0, 2, 2]]
+    assert metrics.r2_score(*both, multioutput="variance_weighted") == pytest.approx(0.75 if unit > 1 else 1)
