@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from fastml._core.table import check_table
-from fastml._core.types import Array, Data, Matrix, Vector
+from fastml._core.types import Array, Data
 from fastml._primitives.product import multiply
 from fastml._primitives.row_gram import is_wide
 from fastml.linear_model._least_squares_base import read_problem, solve
 from fastml.linear_model._normal_equations import Summaries
 from fastml.linear_model._ridge import check_alphas
-from fastml.model_selection._sweep import Sweep, run_sweep
+from fastml.model_selection._sweep import Fold, Sweep, run_sweep
 
 # These share one pass over the queries.
-MODELS_AT_ONCE = 8
+MODELS_AT_ONCE = 16
 
 
 def sweep_alpha(
@@ -44,9 +44,8 @@ def sweep_alpha(
     """
     values = check_alphas("alphas", alphas, at_least=0)
 
-    def predict_all(
-        X: Matrix, y: Array, weights: Vector | None, queries: Matrix, _method: str
-    ) -> Iterator[Array]:
+    def predict_all(fold: Fold, _method: str) -> Iterator[Array]:
+        X, y, weights, queries = fold[:4]
         problem = read_problem(check_table(X), y, weights, fit_intercept, n_jobs)[0]._replace(polish=False)
         n_targets = len(problem.alphas)
         if is_wide(X):  # There the targets play no part in the Gram matrix, so copies of them are cheap.
@@ -60,6 +59,6 @@ def sweep_alpha(
         for first in range(0, len(models), MODELS_AT_ONCE):
             points = np.vstack(models[first : first + MODELS_AT_ONCE])
             predicted = multiply(queries, points[:, :-1], points[:, -1], np.float64, n_jobs)[0]
-            yield from np.ascontiguousarray(predicted.reshape(len(queries), -1, *y.shape[1:]).swapaxes(0, 1))
+            yield from predicted.reshape(len(queries), -1, *y.shape[1:]).swapaxes(0, 1)
 
-    return run_sweep("alpha", values, predict_all, X, y, n_jobs=n_jobs, **options)
+    return run_sweep("alpha", values, predict_all, X, y, classify=False, n_jobs=n_jobs, **options)

@@ -7,13 +7,13 @@ import numpy as np
 
 from fastml._core.parameters import check_integer, check_number
 from fastml._core.table import check_table
-from fastml._core.types import Array, Data, Matrix, Vector
+from fastml._core.types import Array, Data
 from fastml.linear_model._least_squares_base import read_problem
 from fastml.linear_model._normal_equations import Summaries
 from fastml.linear_model._polynomial import HIGHEST_DEGREE
 from fastml.linear_model._polynomial_basis import Basis
 from fastml.linear_model._polynomial_fit import expand_problem, fit_polynomial
-from fastml.model_selection._sweep import Sweep, run_sweep
+from fastml.model_selection._sweep import Fold, Sweep, run_sweep
 
 
 def sweep_degree(
@@ -41,13 +41,12 @@ def sweep_degree(
     """
     values = [
         check_integer("Each of degrees", degree, at_most=HIGHEST_DEGREE)
-        for degree in np.ravel(np.array(degrees, object))
+        for degree in (degrees if np.iterable(degrees) else [degrees])
     ]
     alpha = check_number("alpha", alpha, at_least=0)
 
-    def predict_all(
-        X: Matrix, y: Array, weights: Vector | None, queries: Matrix, _method: str
-    ) -> Iterator[Array]:
+    def predict_all(fold: Fold, _method: str) -> Iterator[Array]:
+        X, y, weights, queries = fold[:4]
         problem = read_problem(check_table(X), y, weights, True, n_jobs)[0]._replace(polish=False)
         highest = Basis.around(problem.table, problem.weights, max(values), n_jobs)
         # The terms of a lower degree are the first terms of the highest.
@@ -57,7 +56,6 @@ def sweep_degree(
             points = fit_polynomial(summaries, Basis(highest.centre, highest.scale, degree), alpha).points
             model[:, : points.shape[1] - 1], model[:, -1] = points[:, :-1], points[:, -1]
         predicted = highest.evaluate(queries, np.vstack(list(models)), n_jobs)
-        for values_of_model in predicted.reshape(len(queries), -1, *y.shape[1:]).swapaxes(0, 1):
-            yield np.ascontiguousarray(values_of_model)
+        yield from predicted.reshape(len(queries), -1, *y.shape[1:]).swapaxes(0, 1)
 
-    return run_sweep("degree", values, predict_all, X, y, n_jobs=n_jobs, **options)
+    return run_sweep("degree", values, predict_all, X, y, classify=False, n_jobs=n_jobs, **options)

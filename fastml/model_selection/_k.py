@@ -7,8 +7,9 @@ import numpy as np
 
 from fastml._core.parameters import check_flag, check_integer
 from fastml._core.targets import check_rows
-from fastml._core.types import Array, Data, Matrix, Vector
-from fastml.model_selection._sweep import Sweep, run_sweep
+from fastml._core.types import Array, Data
+from fastml.model_selection._shared_search import SharedSearch
+from fastml.model_selection._sweep import Fold, Sweep, run_sweep
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 # Floats with no more distinct values than this, all whole, may well be labels.
@@ -50,7 +51,7 @@ def sweep_k(
     return_train_score: bool = True,
     n_jobs: int | None = None,
 ) -> Sweep:
-    """Score k-nearest neighbours for every k in `ks`, with one search a fold.
+    """Score k-nearest neighbours for every k in `ks`, with at most one search a fold.
 
     The nearest k rows are the first k of the nearest max(ks), ties included, so the scores are those
     of refitting `KNeighborsClassifier` or `KNeighborsRegressor` for each k.
@@ -89,13 +90,14 @@ def sweep_k(
     >>> sweep.validation_scores.shape, sweep.best_score > 0.95
     ((8, 5), True)
     """
-    values = [check_integer("each k", k) for k in ks]
+    values = [check_integer("each k", k) for k in (ks if np.iterable(ks) else [ks])]
     classify = _holds_classes(y) if classify is None else check_flag("classify", classify)
     estimator: Any = KNeighborsClassifier if classify else KNeighborsRegressor
+    search = SharedSearch()
 
-    def predict_all(X: Matrix, y: Array, own: Vector | None, queries: Matrix, method: str) -> Iterator[Array]:
-        model = estimator(max(values), weights=weights, metric=metric, p=p, n_jobs=n_jobs).fit(X, y, own)
-        ballots = model._ballots(queries)
+    def predict_all(fold: Fold, method: str) -> Iterator[Array]:
+        model = estimator(max(values), weights=weights, metric=metric, p=p, n_jobs=n_jobs)
+        ballots = search.ballots(model.fit(fold.X, fold.y, fold.weights), fold)
         count = model._shares if method == "predict_proba" else model._decide
         return (count(ballots.nearest(k)) for k in values)
 

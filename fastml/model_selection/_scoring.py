@@ -9,18 +9,19 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
 from fastml import metrics
-from fastml._core.types import Array, Data
+from fastml._core.types import Array, Data, Matrix, Vector
 
 #: `score(model, X, y, sample_weight=...)`, higher for a better model, as in scikit-learn.
 Scorer = Callable[..., float]
 
-_ON_PREDICTIONS: dict[str, Any] = {
-    "accuracy": metrics.accuracy_score,
+_ON_NUMBERS: dict[str, Any] = {
     "r2": metrics.r2_score,
     "neg_mean_absolute_error": metrics.mean_absolute_error,
     "neg_mean_squared_error": metrics.mean_squared_error,
     "neg_root_mean_squared_error": metrics.root_mean_squared_error,
-} | {
+}
+_ON_PREDICTIONS: dict[str, Any] = _ON_NUMBERS | {"accuracy": metrics.accuracy_score}
+_ON_PREDICTIONS |= {
     name + ("" if average == "binary" else f"_{average}"): partial(metric, average=average)
     for name, metric in [
         ("f1", metrics.f1_score),
@@ -81,6 +82,20 @@ def _score_by_name(name: str, model: Any, X: Data, y: Array, **options: Any) -> 
     if name != "average_precision":
         options["labels"] = model.classes_  # A fold's validation rows may lack a class.
     return sign * _ON_PROBABILITIES[name](y, probabilities, **options)
+
+
+def column_scorer(scoring: Any) -> Callable[[Vector, Matrix, Vector | None], Vector] | None:
+    """Return a regression's scorer of many columns of predictions at once, if `scoring` has one."""
+    name = "r2" if scoring is None else scoring
+    if not isinstance(name, str) or name not in _ON_NUMBERS:
+        return None
+
+    def score(y: Vector, predicted: Matrix, weights: Vector | None) -> Vector:
+        truth = np.broadcast_to(y[:, None], predicted.shape)
+        scores = _ON_NUMBERS[name](truth, predicted, sample_weight=weights, multioutput="raw_values")
+        return np.full(predicted.shape[1], -scores if name.startswith("neg_") else scores)
+
+    return score
 
 
 def check_scoring(scoring: Any, *, classify: bool) -> Scorer:

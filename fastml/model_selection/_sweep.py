@@ -3,21 +3,49 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import check_cv
 
+from fastml._core.blocks import for_blocks
 from fastml._core.parameters import check_flag
 from fastml._core.table import check_table, read_only
 from fastml._core.targets import check_rows, check_targets, check_weights, encode_labels
 from fastml._core.types import Array, Data, Indices, Matrix, Vector
-from fastml.model_selection._scoring import ClassifierPredictions, RegressorPredictions, check_scoring
+from fastml.model_selection._scoring import (
+    ClassifierPredictions,
+    RegressorPredictions,
+    Scorer,
+    check_scoring,
+    column_scorer,
+)
 from fastml.preprocessing import StandardScaler
 
-#: `predict_all(X_train, y_train, weights, queries, method)` yields, for each value in turn, what
-#: `method` ("predict" or "predict_proba") of the model fitted with that value returns for `queries`.
-PredictAll = Callable[[Matrix, Array, Vector | None, Matrix, str], Iterable[Array]]
+# Scoring this many values' predictions in one call hides Python's cost, and bounds the memory.
+SCORED_AT_ONCE = 16
+
+
+class Fold(NamedTuple):
+    """Finite C-ordered training rows, and queries: those rows, if scored, then the validation rows."""
+
+    X: Matrix
+    y: Array
+    weights: Vector | None
+    queries: Matrix
+    #: The rows of `whole` that X and the queries are. It is None if the fold has standardised them.
+    trained: Indices
+    asked: Indices
+    whole: Matrix | None
+    n_folds: int
+
+
+#: `predict_all(fold, method)` yields, for each value in turn, what `method` ("predict" or "predict_proba")
+#: of the model fitted with that value returns for the fold's queries.
+PredictAll = Callable[[Fold, str], Iterable[Array]]
+#: For the training rows, if they are scored, and the validation rows: their queries, truth and weights.
+Sides = list[tuple[slice, Array, Vector | None]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +123,33 @@ def _folds(cv: Any, X: Matrix, y: Array, groups: Data, classify: bool) -> list[t
     return folds
 
 
+def _gather(X: Matrix, rows: Indices, n_jobs: int | None) -> Matrix:
+    def take(rows: Indices, start: int, stop: int) -> None:
+        X.take(rows[start:stop], axis=0, out=taken[start:stop], mode="clip")  # "raise" would buffer.
+
+    taken = np.empty((len(rows), X.shape[1]), X.dtype)
+    for_blocks(take, (rows,), 2 * X.shape[1], n_jobs)
+    return taken
+
+
+def _score_together(score: Callable[..., Vector], predictions: Iterator[Array], sides: Sides) -> Matrix:
+    """Return the scores by side and value, treating several values' predictions as one model's outputs."""
+    scores = []
+    while batch := list(islice(predictions, SCORED_AT_ONCE)):
+        columns = np.array(batch).T
+        scores.append([score(truth, columns[rows], weights) for rows, truth, weights in sides])
+    return np.concatenate(scores, axis=1)
+
+
+def _score_one(score: Scorer, stand_in: Any, queries: Matrix, get: Any, sides: Sides) -> list[float]:
+    """Return one value's score on each side, given `get(rows, method)` for its predictions."""
+    scores = []
+    for rows, truth, weights in sides:
+        model = stand_in(queries[rows], partial(get, rows))
+        scores.append(score(model, model.X, truth, **({} if weights is None else {"sample_weight": weights})))
+    return scores
+
+
 def run_sweep(
     parameter: str,
     values: Sequence[Any] | Array,
@@ -111,11 +166,7 @@ def run_sweep(
     return_train_score: bool = True,
     n_jobs: int | None = None,
 ) -> Sweep:
-    """Score every one of the checked `values` on every fold. Weights apply to both fitting and scoring.
-
-    `predict_all` gets finite C-ordered rows. Its `queries` are the training rows, if those are scored,
-    followed by the validation rows.
-    """
+    """Score every one of the checked `values` on every fold. Weights apply to both fitting and scoring."""
     if not len(values):
         raise ValueError(f"Give at least one value of {parameter} to try.")
     score = check_scoring(scoring, classify=classify)
@@ -125,35 +176,38 @@ def run_sweep(
     )
     table = check_table(X, one_dimension="column")
     table.require_finite(n_jobs)
-    X = table.values
+    X = np.ascontiguousarray(table.values)
     y = check_rows(y, len(X)) if classify else check_targets(y, len(X), several=True)
     classes, codes = encode_labels(y) if classify else (y, y)
     all_weights = check_weights(sample_weight, len(X))
     folds = _folds(cv, X, codes, groups, classify)
     scores = np.full((2, len(values), len(folds)), np.nan)
+    together = None if classify or y.ndim > 1 else column_scorer(scoring)
 
-    for fold, (train, validation) in enumerate(folds):
-        rows = np.concatenate([train, validation])
-        parts = slice(0, len(train)), slice(len(train), None)
-        inputs, targets = np.ascontiguousarray(X[rows]), read_only(y[rows])
-        weights = [
+    for place, (train, validation) in enumerate(folds):
+        rows, cut = np.concatenate([train, validation]), len(train)
+        inputs, targets = _gather(X, rows, n_jobs), read_only(y[rows])
+        own, held_out = (
             None if all_weights is None else read_only(all_weights[part]) for part in (train, validation)
-        ]
+        )
         if standardize:
-            scaler = StandardScaler(n_jobs=n_jobs).fit(inputs[parts[0]], sample_weight=weights[0])
-            inputs = scaler.transform(inputs)
-        inputs = read_only(inputs)
-        queries = inputs if scoring_train else inputs[parts[1]]
-        responses = _Responses(partial(predict_all, inputs[parts[0]], targets[parts[0]], weights[0], queries))
+            inputs = StandardScaler(n_jobs=n_jobs).fit(inputs[:cut], sample_weight=own).transform(inputs)
+        inputs, first = read_only(inputs), 0 if scoring_train else cut
+        whole = None if standardize else X
+        fold = Fold(inputs[:cut], targets[:cut], own, inputs[first:], train, rows[first:], whole, len(folds))
+        sides: Sides = [(slice(cut), fold.y, own)] if scoring_train else []
+        sides.append((slice(cut - first, None), targets[cut:], held_out))
+        if together:
+            scores[-len(sides) :, :, place] = _score_together(
+                together, iter(predict_all(fold, "predict")), sides
+            )
+            continue
+        responses = _Responses(partial(predict_all, fold))
         stand_in: Any = RegressorPredictions
         if classify:
-            stand_in = partial(
-                ClassifierPredictions, classes=classes[np.bincount(codes[train], minlength=len(classes)) > 0]
-            )
+            seen = np.bincount(codes[train], minlength=len(classes)) > 0
+            stand_in = partial(ClassifierPredictions, classes=classes[seen])
         for index in range(len(values)):
-            for side in (0, 1) if scoring_train else (1,):
-                answered = parts[side] if scoring_train else slice(None)
-                model = stand_in(inputs[parts[side]], partial(responses.get, index, answered))
-                options = {} if all_weights is None else {"sample_weight": weights[side]}
-                scores[side, index, fold] = score(model, model.X, targets[parts[side]], **options)
+            get = partial(responses.get, index)
+            scores[-len(sides) :, index, place] = _score_one(score, stand_in, fold.queries, get, sides)
     return Sweep(parameter, np.array(values), *scores)

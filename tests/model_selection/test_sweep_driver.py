@@ -19,7 +19,8 @@ y = X @ [1, 0.01, 100] + rng.normal(size=90)
 
 
 def refitting(model):
-    def predict_all(X_train, y_train, weights, queries, method):
+    def predict_all(fold, method):
+        X_train, y_train, weights, queries = fold[:4]
         options = {} if weights is None else {"sample_weight": weights}
         return (getattr(model(value).fit(X_train, y_train, **options), method)(queries) for value in VALUES)
 

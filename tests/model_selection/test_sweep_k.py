@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.model_selection import KFold, cross_validate
+from sklearn.model_selection import KFold, ShuffleSplit, cross_validate
 from sklearn.pipeline import make_pipeline
 
 from fastml.model_selection import sweep_k
@@ -55,3 +55,18 @@ def test_sample_weights_apply_to_the_vote_and_the_score():
 def test_bad_input_is_named(y, ks, words):
     with pytest.raises(ValueError, match=words):
         sweep_k(X, y, ks)
+
+
+@pytest.mark.parametrize(
+    "cv", [KFold(5), KFold(4, shuffle=True, random_state=0), ShuffleSplit(3, random_state=0)]
+)
+@pytest.mark.parametrize("weights", [None, 1 + np.arange(90) % 3, np.arange(90) % 3])
+@pytest.mark.parametrize("rows", [np.arange(90), X[:, 2].argsort()], ids=["mixed", "sorted"])
+def test_one_search_for_all_folds_finds_each_folds_own_neighbours(cv, weights, rows):
+    inputs, y = X[rows], TARGETS[rows]
+    sweep = sweep_k(inputs, y, KS, cv=cv, weights="distance", sample_weight=weights)
+    for fold, parts in enumerate(cv.split(X)):
+        train, test = ((inputs[part], y[part], None if weights is None else weights[part]) for part in parts)
+        models = [KNeighborsRegressor(k, weights="distance").fit(*train) for k in KS]
+        assert_allclose(sweep.train_scores[:, fold], [model.score(*train) for model in models])
+        assert_allclose(sweep.validation_scores[:, fold], [model.score(*test) for model in models])
