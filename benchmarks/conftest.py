@@ -1,5 +1,9 @@
 """Options and output of `pytest benchmarks/`."""
 
+import sys
+from importlib import import_module
+from pathlib import Path
+
 import pytest
 
 from fastml.bench.cases import ordered_names, table_cases, with_budget
@@ -9,7 +13,7 @@ from fastml.ladders.registry import load_ladder
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("fastml")
-    group.addoption("--full", action="store_true", help="add the large sizes of the published figures")
+    group.addoption("--full", action="store_true", help="add the large sizes, and the forms of data")
     group.addoption("--all-versions", action="store_true", help="at those sizes, time every step too")
     group.addoption("--seconds", type=float, help="how long to time each case (default: by their number)")
 
@@ -31,6 +35,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
             all_versions=option.all_versions,
         )
     ]
+    if option.full:
+        sys.path.append(str(Path(__file__).parent))
+        cases += import_module("forms").form_cases()
     metafunc.parametrize("case", cases, ids=str)
 
 

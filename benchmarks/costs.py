@@ -110,9 +110,9 @@ def growth_table() -> Table:
         rows = next(
             (n for n in ROW_COUNTS if peer_seconds(f"{subject}.fit", n, COLUMNS, 2) < 1), ROW_COUNTS[-1]
         )
-        for count, frame in ((rows, False), (10 * rows, False), (10 * rows, True)):
+        for count, form in ((rows, "array"), (10 * rows, "array"), (10 * rows, "DataFrame")):
             shape = {"data": "generated", "rows": count, "columns": COLUMNS, "classes": 2, "dtype": "float64"}
-            cases += cell_cases(subject, method, shape | {"frame": frame}, (OURS,))
+            cases += cell_cases(subject, method, shape | {"form": form}, (OURS,))
     run = new_run("")
     run_cases(run, cases, seconds=0.05)
     show_faults(run)

@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 from statistics import geometric_mean
 
+import forms
 import msgspec
 import survey
 from costs import Costs
@@ -27,7 +28,7 @@ NOTICE = "<!-- Written by benchmarks/publish.py from {source}. Change that, and 
 FIGURES, LESSONS, PERFORMANCE = Path("docs/figures"), Path("docs/lessons"), Path("docs/performance.md")
 
 WHOLE_API = Path("docs/performance-survey.md")
-#: What survey.py and costs.py saved.
+#: What survey.py, forms.py and costs.py saved.
 RESULTS = Path("benchmarks/results")
 
 
@@ -174,6 +175,9 @@ def whole_api_page(folder: Path) -> str:
     ]
     for path in sorted(folder.glob("survey*.json"), reverse=True):
         parts += survey_section(load_run(path))
+    for run in map(load_run, folder.glob("forms.json")):
+        where = f"`{run.commands[0]}` on {tables.setup_facts(run)['CPU']}, {run.date}."
+        parts += ["## DataFrames, sparse text, mapped files and Dask", where, forms.table(run).markdown()]
     for path in folder.glob("costs.json"):
         costs = msgspec.json.decode(path.read_bytes(), type=Costs)
         parts += [

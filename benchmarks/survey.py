@@ -18,7 +18,8 @@ from typing import Any
 
 import numpy as np
 import survey_calls
-from survey_calls import INTELEX, OURS, PARALLEL, REFERENCE, TRAINING_ROWS, real_tables
+from survey_calls import INTELEX, OURS, PARALLEL, REFERENCE, TRAINING_ROWS
+from survey_data import real_tables
 
 from fastml.bench import units
 from fastml.bench.cases import Case
@@ -106,9 +107,8 @@ def draw_shape(call: str, limit: float, rng: np.random.Generator) -> dict[str, A
 def cell_cases(
     subject: str, method: str, shape: dict[str, Any], libraries: tuple[str, ...], threads: int | None = None
 ) -> list[Case]:
-    """Return one cell's cases. `shape` has `frame` and the arguments of `make_data`."""
-    container = "DataFrame" if shape["frame"] else "array"
-    name = f"{shape['rows']:,} x {shape['columns']} {shape['dtype']} {container}"
+    """Return one cell's cases. `shape` has `form` and the arguments of `make_data`."""
+    name = f"{shape['rows']:,} x {shape['columns']} {shape['dtype']} {shape['form']}"
     arguments = {"subject": subject, "method": method, "libraries": libraries, **shape}
     size = Size(f"{name}, {shape['classes']} classes, {shape['data']}", "default", arguments)
     call = f"{subject.partition('.')[2]}.{method}".rstrip(".")
@@ -133,7 +133,7 @@ def draw_cases(words: list[str], cells: int, limit: float, seed: int) -> list[Ca
     cases: list[Case] = []
     for subject, method in islice(cycle(calls + [call for call in calls if call[1] == "fit"]), cells):
         shape = draw_shape(f"{subject}.{method}", limit, rng)
-        shape["frame"] = bool(rng.random() < IN_A_FRAME) and find_spec("pandas") is not None
+        shape["form"] = "DataFrame" if rng.random() < IN_A_FRAME and find_spec("pandas") else "array"
         threads = 1 if rng.random() < ON_ONE_THREAD else None
         present = {
             REFERENCE: True,

@@ -1,17 +1,17 @@
 """One cell of the survey as a ladder: the same call in scikit-learn, scikit-learn-intelex and fastml."""
 
-import os
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from inspect import signature
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn import datasets
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import is_regressor
+from sklearn.metrics import pairwise_distances_argmin_min, r2_score
+from survey_data import in_form, make_data
 
 from fastml.ladders.registry import Ladder, Peer
 
@@ -21,10 +21,19 @@ REFERENCE, PARALLEL, INTELEX, OURS = (
     "scikit-learn-intelex",
     "fastml",
 )
-PACKAGES = {REFERENCE: "sklearn", PARALLEL: "sklearn", INTELEX: "sklearnex", OURS: "fastml"}
+DASK_ML = "dask-ml"
+PACKAGES = {
+    REFERENCE: "sklearn",
+    PARALLEL: "sklearn",
+    INTELEX: "sklearnex",
+    DASK_ML: "dask_ml",
+    OURS: "fastml",
+}
 #: For a method other than `fit`, the model is fitted on at most this many rows, outside the timing.
 TRAINING_ROWS = 2_000
 JUDGED_ROWS = 500
+#: A fit on Dask is held to scikit-learn's on every so many rows.
+SAMPLE_STEP = 10
 # Epochs from a random start differ by this much in score. The tests, not this check, hold answers exact.
 SLACK = 0.1
 _EPOCHS = {"max_iter": 5, "tol": None, "random_state": 0}
@@ -41,35 +50,10 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "kneighbors_graph": {"n_neighbors": 5},
     "radius_neighbors_graph": {"radius": 0.05},
 }
-
-
-@cache
-def real_tables() -> dict[str, tuple[Any, Any]]:
-    """Return scikit-learn's bundled data sets, and those in `tables/*.npz` of the folder FASTML_DATA."""
-    names = ("breast_cancer", "diabetes", "digits", "wine")
-    tables = {name: getattr(datasets, f"load_{name}")(return_X_y=True) for name in names}
-    if folder := os.environ.get("FASTML_DATA"):
-        for path in sorted(Path(folder).glob("tables/*.npz")):
-            with np.load(path) as arrays:
-                tables[path.stem] = arrays["X"], arrays["y"]
-    return tables
-
-
-def make_data(data: str, rows: int, columns: int, classes: int, dtype: str) -> tuple[Any, Any, Any]:
-    """Return a table, its class labels and a numeric target: overlapping clusters, or a real sample."""
-    rng = np.random.default_rng(rows)
-    if data == "generated":
-        labels = rng.permutation(rows) % classes
-        X = rng.standard_normal((rows, columns), np.float32)
-        X += (rng.standard_normal((classes, columns)) * 2 / columns**0.5).astype(np.float32)[labels]
-        y = X @ rng.standard_normal(columns, np.float32) + rng.standard_normal(rows, np.float32)
-    else:
-        X, y = real_tables()[data]
-        chosen = rng.permutation(len(X))[:rows]
-        X, y = X[chosen], y[chosen]
-        is_class = len(np.unique(y)) <= classes
-        labels = np.unique(y if is_class else y > np.median(y), return_inverse=True)[1]
-    return X.astype(dtype), labels, y.astype(dtype)
+OWN_SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
+    (PARALLEL, "neighbors"): {"n_jobs": -1},
+    (DASK_ML, "linear_model"): {"solver": "lbfgs"},
+}
 
 
 @dataclass
@@ -89,7 +73,9 @@ class Cell:
         return getattr(import_module(f"{PACKAGES[library]}.{family}"), name)
 
     def model(self, library: str) -> Any:
-        return self.find(library)(**self.settings, **({"n_jobs": -1} if library == PARALLEL else {}))
+        return self.find(library)(
+            **self.settings | OWN_SETTINGS.get((library, self.subject.partition(".")[0]), {})
+        )
 
 
 def _metric_arguments(function: Any, X: Any, labels: Any, y: Any, frame: bool) -> tuple[tuple[Any, ...], Any]:
@@ -112,23 +98,36 @@ def _metric_arguments(function: Any, X: Any, labels: Any, y: Any, frame: bool) -
     } if averaged else {}
 
 
-def make(subject: str, method: str, libraries: tuple[str, ...], frame: bool, **shape: Any) -> tuple[Any, ...]:
+def make(subject: str, method: str, libraries: tuple[str, ...], form: str, **shape: Any) -> tuple[Any, ...]:
     """Return a cell, then its table, which tells the runner the input's size."""
     values, labels, y = make_data(**shape)
-    X = import_module("pandas").DataFrame(np.asfortranarray(values)).add_prefix("x") if frame else values
+    X = in_form(values, form)
     name = subject.partition(".")[2]
     cell = Cell(subject, method, (), dict(SETTINGS.get(name, {})))
     if not method:
-        cell.arguments, needed = _metric_arguments(cell.find(REFERENCE), X, labels, y, frame)
+        cell.arguments, needed = _metric_arguments(cell.find(REFERENCE), X, labels, y, form == "DataFrame")
         cell.settings |= needed
         return cell, values
     if name == "KMeans":
-        cell.settings |= {"n_clusters": shape["classes"], "init": values[: shape["classes"]]}
+        start = values[: shape["classes"]]
+        cell.settings |= {
+            "n_clusters": shape["classes"],
+            "init": start.toarray() if issparse(start) else start,
+        }
+    if name == "StandardScaler" and form == "sparse":
+        cell.settings |= {"with_mean": False}
     if name == "PCA":
         cell.settings |= {"n_components": min(10, values.shape[1])}
     model = cell.model(REFERENCE)
     target = y if is_regressor(model) else labels
     cell.judged = X[:JUDGED_ROWS], target[:JUDGED_ROWS]
+    if form == "Dask":
+        cell.judged = values[:JUDGED_ROWS], target[:JUDGED_ROWS]
+        cell.reference = [_quality(model.fit(values[::SAMPLE_STEP], target[::SAMPLE_STEP]), *cell.judged), []]
+        target = in_form(target, form)
+        for library in filter(lambda library: find_spec(PACKAGES[library]), libraries):
+            # What the workers import and compile cannot be seen from here, so have it done beforehand.
+            cell.model(library).fit(X[::SAMPLE_STEP], target[::SAMPLE_STEP])
     cell.arguments = (X, target) if method in ("fit", "score") else (X,)
     if method != "fit":
         training = X[:TRAINING_ROWS], target[:TRAINING_ROWS]
@@ -147,10 +146,14 @@ def call(library: str, cell: Cell, _values: Any) -> tuple[Any, Any]:
 
 def _quality(model: Any, X: Any, y: Any) -> float:
     """Return a figure that a model which skipped its work would get far wrong."""
-    if is_classifier(model) or is_regressor(model) or hasattr(model, "inertia_"):
-        return float(model.score(X, y))
+    if hasattr(model, "cluster_centers_"):
+        return -float(np.mean(pairwise_distances_argmin_min(X, np.asarray(model.cluster_centers_))[1] ** 2))
+    if hasattr(model, "predict"):
+        predicted = np.asarray(model.predict(X))
+        return float(r2_score(y, predicted) if y.dtype.kind == "f" else np.mean(predicted == y))
     if hasattr(model, "transform"):
-        return float(np.std(np.asarray(model.transform(X), np.float64)))
+        output = model.transform(X)
+        return float(np.std(output.data if issparse(output) else np.asarray(output, np.float64)))
     if hasattr(model, "kneighbors"):
         return float(-model.kneighbors(X)[0].mean())
     return float(np.mean(model.labels_ >= 0))

@@ -17,7 +17,7 @@ from fastml._core.memory import machine_bytes
 
 LIBRARIES = (
     *("numpy", "scipy", "numba", "Cython", "scikit-learn", "pytest-benchmark"),
-    *("scikit-learn-intelex", "faiss-cpu", "pykdtree", "torch", "pyagrum", "pymoo"),
+    *("scikit-learn-intelex", "faiss-cpu", "pykdtree", "torch", "pyagrum", "pymoo", "dask", "dask-ml"),
 )
 #: OpenBLAS's x86 kernels, widest first: the CPU features that they need, and their names.
 OPENBLAS_KERNELS = (

@@ -6,7 +6,14 @@ from msgspec.structs import replace
 
 from fastml.bench.results import load_run, save_run
 
-SHAPE = {"data": "generated", "rows": 200, "columns": 4, "classes": 3, "dtype": "float64", "frame": True}
+SHAPE = {
+    "data": "generated",
+    "rows": 200,
+    "columns": 4,
+    "classes": 3,
+    "dtype": "float64",
+    "form": "DataFrame",
+}
 
 
 def test_cells_cover_every_shared_call_within_the_limits(script):
@@ -56,3 +63,19 @@ def test_a_small_survey_runs(script, tmp_path):
     arguments = ["DecisionTreeClassifier", "r2_score", "--cells=6", "--peer-seconds=0.01"]
     assert script("survey").main([*arguments, f"--json={tmp_path / 'run.json'}"]) == 0
     assert len(script("survey").contests(load_run(tmp_path / "run.json"))) == 6
+
+
+@pytest.mark.parametrize("form", ["DataFrame", "memmap"])
+def test_a_form_holds_the_same_numbers(script, form):
+    values = np.arange(12.0).reshape(4, 3)
+    held = script("survey_data").in_form(values, form)
+    assert type(held).__name__ == form
+    np.testing.assert_array_equal(held, values)
+
+
+@pytest.mark.slow
+def test_every_form_is_timed(script, tmp_path):
+    assert script("forms").main(["StandardScaler", "--rows=2000", f"--json={tmp_path / 'forms.json'}"]) == 0
+    timed = [group.size for group in load_run(tmp_path / "forms.json").groups if group.medians("shipped")]
+    assert [size.split()[4] for size in timed] == ["DataFrame,", "memmap,", "sparse,", "Dask,"]
+    assert "| StandardScaler.fit |" in script("publish").whole_api_page(tmp_path)
