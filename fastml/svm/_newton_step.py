@@ -19,11 +19,13 @@ from fastml.linear_model._gradient import ERROR, error_sums
 
 # The Gram matrix is formed if that costs no more than this many passes over X.
 GRAM_PASSES = 40
-MOST_LASSO_COLUMNS = 4096
+MOST_GRAM_COLUMNS = 4096
 # Rows with curvature are copied out if they are fewer than this share.
 FEW_CURVED = 0.3
 # Conjugate gradients stop at this share of the first residual: the curved rows are about to change anyway.
 RESIDUAL_SHARE, MOST_PRODUCTS = 0.1, 500
+# Python's share of one product, in the units of `fastml._core.blocks`.
+PRODUCT_COST = 100_000
 # Multiply-adds in one run of coordinate descent, so that Ctrl-C is seen.
 LASSO_WORK = 200_000_000
 
@@ -35,8 +37,12 @@ def inner(a: Vector, b: Vector) -> float:
 
 def is_narrow(X: Matrix | SparseRows) -> bool:
     """Say whether forming and factoring the Gram matrix costs only a few passes over X."""
+    return _gram_cost(X) < X.shape[0] * GRAM_PASSES * row_cost(X) + 1e6
+
+
+def _gram_cost(X: Matrix | SparseRows) -> float:
     n_rows, n_columns = X.shape
-    return n_rows * gram_row_cost(X, n_columns) + n_columns**3 / 20 < n_rows * GRAM_PASSES * row_cost(X) + 1e6
+    return n_rows * gram_row_cost(X, n_columns) + n_columns**3 / 20
 
 
 def newton_step(
@@ -50,8 +56,8 @@ def newton_step(
 ) -> tuple[Vector, float]:
     """Return the step in the weights and in the intercept. `X.T @ pulls` is the loss's descent direction."""
     X, (n_rows, n_columns) = table.values, table.values.shape
-    if lasso and n_columns > MOST_LASSO_COLUMNS:
-        raise ValueError(f"penalty='l1' takes at most {MOST_LASSO_COLUMNS:,} columns; X has {n_columns:,}.")
+    if lasso and n_columns > MOST_GRAM_COLUMNS:
+        raise ValueError(f"penalty='l1' takes at most {MOST_GRAM_COLUMNS:,} columns; X has {n_columns:,}.")
     total, rows = float(curvatures.sum()), np.flatnonzero(curvatures)
     if not len(rows):  # Any one row, with no say, keeps the step defined; the line search sets its length.
         rows, total = np.arange(1), 1e-6 * float(np.abs(pulls).max()) or 1e-300
@@ -61,26 +67,32 @@ def newton_step(
         curved = to_sparse_rows(X.to_scipy()[rows], "X") if isinstance(X, SparseRows) else read_only(X[rows])
         curvatures = curvatures[rows]
     curvatures = read_only(curvatures)
-    direct = lasso or is_narrow(X)
-    summary = gram(curved, None, curvatures, n_jobs) if direct else None
-    moments = summary or column_moments(Table(curved, None, "X"), curvatures, n_jobs)
-    origin = moments.mean * centred
-    descent = -error_sums(
-        X, read_only(pulls), np.zeros(n_columns + 1), weights=None, origin=origin, n_jobs=n_jobs
-    )[:ERROR]
-    if summary is None:
-        diagonal = 1 + total * (moments.variance + (moments.mean - origin) ** 2)  # type: ignore[union-attr]
+    step, n_curved = None, curved.shape[0]
+    descent = -error_sums(X, read_only(pulls), np.zeros(n_columns + 1), None, None, n_jobs)[:ERROR]
+    balance = centred * float(pulls.sum())
+    if not (lasso or is_narrow(X)):
+        moments = column_moments(Table(curved, None, "X"), curvatures, n_jobs)
+        origin = moments.mean * centred
+        diagonal = 1 + total * (moments.variance + (moments.mean - origin) ** 2)
         product = partial(error_sums, curved, None, weights=curvatures, origin=origin, n_jobs=n_jobs)
-        step = _by_products(product, diagonal, descent - coef)
-    else:
-        hessian = summary.scatter if centred else summary.about(0.0)
+        # Give up on products once they have cost as much as the Gram matrix, if that is an option.
+        worth = int(_gram_cost(curved) / (n_curved * row_cost(curved) + PRODUCT_COST))
+        can_factor = n_columns <= MOST_GRAM_COLUMNS and worth < MOST_PRODUCTS
+        step, solved = _by_products(
+            product, diagonal, descent - balance * origin - coef, worth if can_factor else MOST_PRODUCTS
+        )
+        step = None if can_factor and not solved else step
+    if step is None:
+        summary = gram(curved, None, curvatures, n_jobs)
+        origin, hessian = summary.mean * centred, summary.scatter if centred else summary.about(0.0)
+        descent = descent - balance * origin
         if lasso:
             target = coef.copy()
-            _descend_coordinates(np.ascontiguousarray(hessian), np.ascontiguousarray(descent), target)
+            _descend_coordinates(np.ascontiguousarray(hessian), descent, target)
             step = target - coef
         else:
             step = _by_factoring(hessian, descent - coef)
-    return step, centred * (float(pulls.sum()) / total - inner(origin, step))
+    return step, balance / total - inner(origin, step)
 
 
 def _by_factoring(hessian: Matrix, descent: Vector) -> Vector:
@@ -95,13 +107,15 @@ def _by_factoring(hessian: Matrix, descent: Vector) -> Vector:
         damping = max(100 * damping, 1e-14)
 
 
-def _by_products(product: partial[Vector], diagonal: Vector, residual: Vector) -> Vector:
+def _by_products(
+    product: partial[Vector], diagonal: Vector, residual: Vector, most: int
+) -> tuple[Vector, bool]:
     # Scaling by the whole diagonal would spread the eigenvalues that the penalty alone holds at 1.
     scaling = 1 / (1 + 0.01 * diagonal)
     step, point = np.zeros(len(residual)), np.append(scaling * residual, 0.0)
     direction, size = point[:-1], inner(point[:-1], residual)
     enough = RESIDUAL_SHARE**2 * size
-    for _ in range(MOST_PRODUCTS):
+    for _ in range(most):
         if size <= enough:
             break
         image = product(point)[:ERROR] + direction
@@ -111,7 +125,7 @@ def _by_products(product: partial[Vector], diagonal: Vector, residual: Vector) -
         previous, size = size, inner(scaling * residual, residual)
         direction *= size / previous
         direction += scaling * residual
-    return step
+    return step, size <= enough
 
 
 @kernel

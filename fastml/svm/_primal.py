@@ -23,6 +23,8 @@ from fastml.svm._newton_step import inner, is_narrow, newton_step
 # Each round of multipliers is stiffer, and so nearer the hinge, up to where Newton steps lose their digits.
 STIFFENING, MOST_STIFFNESS = 4.0, 1e6
 LINE_STEPS = 60
+# Springs up to this many times as stiff as the penalty need no softer start, which is solved only roughly.
+SOFT, ROUGH_TOL = 100.0, 1e-2
 # Coordinate ascent is quickest on text, but stalls on raw units: Newton's method takes over after this.
 MOST_EPOCHS, MOST_HINGE_EPOCHS = 100, 1000
 
@@ -54,7 +56,8 @@ class PrimalSolver:
             raise ValueError(f"X, {table.column(int(extreme.argmax()))}, is too large or small to square.")
         self.table, self.lasso, self.centred, self.tol = table, lasso, centred, max(tol, 1e-14)
         self.mean = moments.mean
-        self.row_squares = float(moments.variance.sum()) + inner(self.mean, self.mean)
+        self.row_spread = float(moments.variance.sum())
+        self.row_squares = self.row_spread + inner(self.mean, self.mean)
         self.max_iter, self.n_jobs, self.progress = max_iter, n_jobs, progress
 
     def solve(self, signs: Vector, prices: Vector, hinge: bool) -> tuple[Vector, float, int, bool]:
@@ -69,9 +72,7 @@ class PrimalSolver:
         elif hinge:
             converged = self._tighten(prices)
         else:
-            converged = self._minimise(
-                Springs(2 * prices, np.zeros(len(signs)), np.full(len(signs), np.inf)), self.tol
-            )
+            converged = self._stiffen(prices)
         return self.coef, self.intercept, self.n_steps, converged
 
     def _ascend(self, prices: Vector, hinge: bool) -> bool:
@@ -109,6 +110,19 @@ class PrimalSolver:
     def _margins(self, coef: Vector, intercept: float) -> Vector:
         scores = multiply(self.table.values, coef[None], np.array([intercept]), np.float64, self.n_jobs)[0]
         return self.signs * scores.ravel()
+
+    def _stiffen(self, prices: Vector) -> bool:
+        """Minimise the squared hinge. On stiff springs a step settles few rows, so start soft."""
+        rest, cap = np.zeros(len(prices)), np.full(len(prices), np.inf)
+        share = 1.0 if self.lasso or is_narrow(self.table.values) else self._soft_share(prices)
+        while share < 1:
+            self._minimise(Springs(2 * share * prices, rest, cap), ROUGH_TOL)
+            share *= STIFFENING**2
+        return self._minimise(Springs(2 * prices, rest, cap), self.tol)
+
+    def _soft_share(self, prices: Vector) -> float:
+        """Return the share of the prices at which one row's spring is SOFT beside the penalty."""
+        return max(SOFT / max(SOFT, self.row_spread * prices.max()), 1 / MOST_STIFFNESS)
 
     def _tighten(self, prices: Vector) -> bool:
         stiffness = 0.5

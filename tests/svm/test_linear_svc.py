@@ -99,3 +99,9 @@ def test_refusals_and_warnings():
             LinearSVC(**options).fit(X, y)
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         LinearSVC(max_iter=1).fit(X, y)
+
+
+@pytest.mark.slow
+def test_raw_pixels_converge(data_folder):
+    data = np.load(data_folder / "tables" / "mnist5k.npz")
+    assert LinearSVC(max_iter=300).fit(data["X"], data["y"] == 3).score(data["X"], data["y"] == 3) == 1
