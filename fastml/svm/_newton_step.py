@@ -23,7 +23,10 @@ MOST_GRAM_COLUMNS = 4096
 # Rows with curvature are copied out if they are fewer than this share.
 FEW_CURVED = 0.3
 # Conjugate gradients stop at this share of the first residual: the curved rows are about to change anyway.
-RESIDUAL_SHARE, MOST_PRODUCTS = 0.1, 500
+# Stiff problems need finer steps, or the rows never settle.
+RESIDUAL_SHARE, STIFF_RESIDUAL_SHARE, MOST_PRODUCTS = 0.1, 0.01, 500
+#: A row is stiff if its curvature times its squares is this many times the penalty's curvature.
+STIFF = 200.0
 # Python's share of one product, in the units of `fastml._core.blocks`.
 PRODUCT_COST = 100_000
 # Multiply-adds in one run of coordinate descent, so that Ctrl-C is seen.
@@ -78,9 +81,9 @@ def newton_step(
         # Give up on products once they have cost as much as the Gram matrix, if that is an option.
         worth = int(_gram_cost(curved) / (n_curved * row_cost(curved) + PRODUCT_COST))
         can_factor = n_columns <= MOST_GRAM_COLUMNS and worth < MOST_PRODUCTS
-        step, solved = _by_products(
-            product, diagonal, descent - balance * origin - coef, worth if can_factor else MOST_PRODUCTS
-        )
+        share = STIFF_RESIDUAL_SHARE if total / len(rows) * moments.variance.sum() > STIFF else RESIDUAL_SHARE
+        most = worth if can_factor else MOST_PRODUCTS
+        step, solved = _by_products(product, diagonal, descent - balance * origin - coef, share, most)
         step = None if can_factor and not solved else step
     if step is None:
         summary = gram(curved, None, curvatures, n_jobs)
@@ -108,13 +111,13 @@ def _by_factoring(hessian: Matrix, descent: Vector) -> Vector:
 
 
 def _by_products(
-    product: partial[Vector], diagonal: Vector, residual: Vector, most: int
+    product: partial[Vector], diagonal: Vector, residual: Vector, share: float, most: int
 ) -> tuple[Vector, bool]:
     # Scaling by the whole diagonal would spread the eigenvalues that the penalty alone holds at 1.
     scaling = 1 / (1 + 0.01 * diagonal)
     step, point = np.zeros(len(residual)), np.append(scaling * residual, 0.0)
     direction, size = point[:-1], inner(point[:-1], residual)
-    enough = RESIDUAL_SHARE**2 * size
+    enough = share**2 * size
     for _ in range(most):
         if size <= enough:
             break

@@ -18,13 +18,13 @@ from fastml._primitives.gram import out_of_range
 from fastml._primitives.moments import column_moments
 from fastml._primitives.product import multiply
 from fastml.svm._coordinates import FORCE, IMBALANCE, INTERCEPT, CoordinateAscent
-from fastml.svm._newton_step import inner, is_narrow, newton_step
+from fastml.svm._newton_step import STIFF, inner, is_narrow, newton_step
 
 # Each round of multipliers is stiffer, and so nearer the hinge, up to where Newton steps lose their digits.
 STIFFENING, MOST_STIFFNESS = 4.0, 1e6
 LINE_STEPS = 60
-# Springs up to this many times as stiff as the penalty need no softer start, which is solved only roughly.
-SOFT, ROUGH_TOL = 100.0, 1e-2
+# For the softer problems that lead up to a stiff one.
+ROUGH_TOL = 1e-4
 # Coordinate ascent is quickest on text, but stalls on raw units: Newton's method takes over after this.
 MOST_EPOCHS, MOST_HINGE_EPOCHS = 100, 1000
 
@@ -121,8 +121,8 @@ class PrimalSolver:
         return self._minimise(Springs(2 * prices, rest, cap), self.tol)
 
     def _soft_share(self, prices: Vector) -> float:
-        """Return the share of the prices at which one row's spring is SOFT beside the penalty."""
-        return max(SOFT / max(SOFT, self.row_spread * prices.max()), 1 / MOST_STIFFNESS)
+        """Return the share of the prices at which no row is yet stiff."""
+        return max(STIFF / max(STIFF, 2 * self.row_spread * prices.max()), 1 / MOST_STIFFNESS)
 
     def _tighten(self, prices: Vector) -> bool:
         stiffness = 0.5

@@ -104,4 +104,4 @@ def test_refusals_and_warnings():
 @pytest.mark.slow
 def test_raw_pixels_converge(data_folder):
     data = np.load(data_folder / "tables" / "mnist5k.npz")
-    assert LinearSVC(max_iter=300).fit(data["X"], data["y"] == 3).score(data["X"], data["y"] == 3) == 1
+    assert LinearSVC(max_iter=60).fit(data["X"], data["y"] == 3).score(data["X"], data["y"] == 3) == 1
