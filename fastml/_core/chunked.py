@@ -1,9 +1,10 @@
-"""Rows that are never held as one array: a Dask collection, or a mapped file that needs converting.
+"""Rows that are never held as one array: a Dask collection, or local rows converted block by block.
 
 Solvers read `shape` and `dtype`, and hand the rest to `reduce_blocks`, which comes back here.
 """
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,17 +23,20 @@ def is_dask(data: object) -> bool:
 
 @contextmanager
 def counting_from(first_row: int | None) -> Iterator[None]:
-    """Add to an error about one chunk where that chunk lies."""
+    """Make the row that an error about one chunk names count from the start of all the data."""
     try:
         yield
     except ValueError as error:
-        if first_row != 0:
-            start = "the start of one chunk" if first_row is None else f"row {first_row}"
-            error.add_note(f"The data were read in chunks: any row number above counts from {start}.")
+        if first_row is None:
+            error.add_note("The data were read in chunks: a row number above counts from the start of one.")
+        elif first_row:
+            error.args = (
+                re.sub(r"(?<= row )\d+(?=[.;] )", lambda row: str(first_row + int(row[0])), str(error)),
+            )
         raise
 
 
-def prepare(chunk: Any, steps: Sequence[Callable[[Any], Any]], first_row: int) -> Any:
+def prepare(chunk: Any, steps: Sequence[Callable[[Any], Any]], first_row: int | None) -> Any:
     """Return a chunk as kernels read it."""
     with counting_from(first_row):
         for step in steps:

@@ -25,6 +25,8 @@ class Estimator(BaseEstimator):
     _accepts_sparse: ClassVar[bool] = False
     #: Whether `fit` works on Dask collections, and converts a mapped file block by block.
     _accepts_chunks: ClassVar[bool] = False
+    #: Whether predicting or transforming costs so little that converting the input would dominate.
+    _reads_rows_once: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

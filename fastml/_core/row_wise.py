@@ -1,4 +1,4 @@
-"""Predicting and transforming chunk by chunk: lazily for Dask, and slab by slab for a mapped file."""
+"""Predicting and transforming chunk by chunk: lazily for Dask, in slabs where a copy would be large."""
 
 from collections.abc import Callable
 from copy import copy
@@ -9,7 +9,7 @@ import numpy as np
 from sklearn import get_config
 
 from fastml._core.chunked import is_dask
-from fastml._core.mapped import SLAB_ENTRIES, MappedRows
+from fastml._core.mapped import SLAB_ENTRIES, MappedRows, streamed
 from fastml._core.types import Array, Data
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -20,17 +20,22 @@ def row_wise(method: Method) -> Method:
 
     @wraps(method)
     def by_chunks(self: Any, X: Data, *arguments: Any, **options: Any) -> Any:
-        if type(X) is not np.ndarray:
-            if is_dask(X):
-                return _lazily(self, method.__name__, X, arguments, options)
-            if isinstance(X, np.memmap):
-                X = np.asarray(X)
-                if X.ndim == 2 and X.size > SLAB_ENTRIES:
-                    first = method(self, X[:1].copy(), *arguments, **options)
-                    return MappedRows(X).map_rows(
-                        lambda slab: method(self, slab, *arguments, **options), first.shape[1:], first.dtype
-                    )
-        return method(self, X, *arguments, **options)
+        if type(X) is np.ndarray and X.dtype.kind == "f":
+            return method(self, X, *arguments, **options)
+        if is_dask(X):
+            return _lazily(self, method.__name__, X, arguments, options)
+        if isinstance(X, np.memmap):
+            X = MappedRows(X) if X.ndim == 2 and X.size > SLAB_ENTRIES else np.asarray(X)
+        elif self._reads_rows_once:
+            X = streamed(X)
+        if not isinstance(X, MappedRows):
+            return method(self, X, *arguments, **options)
+        first = method(self, X.take(np.arange(1)), *arguments, **options)
+        # Slow work has its own threads, and a slab of it on another thread would outlast Ctrl-C.
+        n_jobs = self.n_jobs if self._reads_rows_once else 1
+        return X.map_rows(
+            lambda slab: method(self, slab, *arguments, **options), first.shape[1:], first.dtype, n_jobs
+        )
 
     return cast(Method, by_chunks)
 

@@ -114,7 +114,7 @@ def check_table(
     elif sparse and issparse(data):
         _require_rows_and_columns(data.shape, argument)
         return Table(to_sparse_rows(data, argument), None, argument)
-    elif chunks and (is_dask(data) or _needs_converting(data)):
+    elif chunks and (is_dask(data) or isinstance(data, MappedRows) or _needs_converting(data)):
         return _chunked_table(data, argument)
     else:
         names = _column_names(data, argument)
@@ -145,7 +145,11 @@ def dask_rows(data: Data) -> Chunked:
 
 
 def _chunked_table(data: Data, argument: str) -> Table:
-    rows = dask_rows(data) if is_dask(data) else MappedRows(data)
+    rows: Chunked
+    if isinstance(data, MappedRows):
+        rows, data = data, data.source
+    else:
+        rows = dask_rows(data) if is_dask(data) else MappedRows(data)
     _require_rows_and_columns(rows.shape, argument)
     dtype = np.float32 if rows.dtype.type is np.float32 else np.float64
     values = rows.then(partial(_chunk_values, argument, dtype), rows.shape[1:], dtype)

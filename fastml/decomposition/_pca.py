@@ -8,6 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastml._core.blocks import for_blocks
 from fastml._core.estimator import Estimator
+from fastml._core.mapped import streamed
 from fastml._core.parameters import check_choice, check_flag, check_integer, check_number
 from fastml._core.row_wise import row_wise
 from fastml._core.table import Table, check_table, read_only
@@ -55,6 +56,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """
 
     _accepts_chunks = True
+    _reads_rows_once = True
     components_: Matrix
     explained_variance_: Vector
     mean_: Vector
@@ -126,7 +128,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def fit(self, X: Data, y: Data = None) -> Self:
         """Find the components. `y` is not used."""
-        table = self._check_table(X)
+        table = self._check_table(streamed(X))
         shape, dtype = table.values.shape, table.values.dtype
         count, freedom = self._check_parameters(*shape), max(1, shape[0] - 1)
 

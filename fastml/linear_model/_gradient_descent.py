@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+from fastml._core.mapped import streamed
 from fastml._core.table import check_table
 from fastml._core.types import Data
 from fastml.linear_model._descent import Descent, descend
@@ -96,7 +97,7 @@ class GradientDescentRegressor(LinearRegressor):
         intercept_init: float | None = None,
     ) -> Self:
         """Descend from `coef_init` and `intercept_init`, which are in the units of X and zero by default."""
-        table = self._check_table(X)
+        table = self._check_table(X if self.method == "rows" else streamed(X))
         result = descend(table, y, sample_weight, coef_init, intercept_init, self)
         self._set_fitted(table, **{f"{name}_": value for name, value in result._asdict().items()})
         return self

@@ -36,6 +36,7 @@ class LinearModel(Estimator):
     intercept_: Any
     n_jobs: int | None = None
     _accepts_sparse = True
+    _reads_rows_once = True
 
     def _scores(self, X: Data) -> Matrix:
         return linear_scores(self._check_input(X), self.coef_, self.intercept_, self.n_jobs)

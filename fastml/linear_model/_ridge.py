@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastml._core.mapped import streamed
 from fastml._core.parameters import check_choice, check_integer, check_number
 from fastml._core.table import Table
 from fastml._core.types import Data, Vector
@@ -80,7 +81,7 @@ class Ridge(_LeastSquares):
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit to `y` of shape (n_samples,) or (n_samples, n_targets)."""
-        problem, y_ndim = self._problem(self._check_table(X), y, sample_weight)
+        problem, y_ndim = self._problem(self._check_table(streamed(X)), y, sample_weight)
         max_iter = None if self.max_iter is None else check_integer("max_iter", self.max_iter)
         return self._finish(problem, solve(problem, max_iter), y_ndim)
 

@@ -7,6 +7,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from fastml._core.beside import weights_beside
 from fastml._core.estimator import Estimator
+from fastml._core.mapped import streamed
 from fastml._core.parameters import check_flag, check_number
 from fastml._core.row_wise import row_wise
 from fastml._core.sparse import SparseRows
@@ -23,6 +24,7 @@ class _Scaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     n_jobs: int | None
     _moments_: Matrix
     _accepts_chunks = True
+    _reads_rows_once = True
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -40,7 +42,7 @@ class _Scaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _learn(self, X: Data, sample_weight: Data, resume: bool) -> Self:
         check_flag("copy", self.copy)
         check_n_jobs(self.n_jobs)
-        table = self._check_input(X) if resume else self._check_table(X)
+        table = self._check_input(X) if resume else self._check_table(streamed(X))
         weights = weights_beside(table.values, sample_weight)
         moments = self._summarise(table, weights)
         if resume:

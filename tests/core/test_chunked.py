@@ -82,7 +82,7 @@ def test_classes_and_weights_are_found_over_all_chunks():
 
 def test_a_missing_cell_is_named_and_nothing_is_gathered():
     table = check_table(dd.from_pandas(FRAME.mask(FRAME.index.to_series() == 30), npartitions=2), chunks=True)
-    with pytest.raises(ValueError, match=r"(?s)column 'a', row 5.*from row 25"):
+    with pytest.raises(ValueError, match="column 'a', row 30"):
         table.require_finite()
     with pytest.raises(TypeError, match="all the rows at once"):
         np.asarray(table.values)
