@@ -196,8 +196,6 @@ def main(arguments: list[str]) -> int:
     if options.avx2:
         environment, run.machine = avx2_environment(environment), replace(run.machine, vector_bits=256)
     run_cases(run, cases, seconds=0.02, environment=environment)
-    for group in run.groups:
-        group.shape = ""  # The size's name says it all.
     if options.json:
         save_run(run, options.json)
     show_table(

@@ -83,7 +83,8 @@ class Group(Record):
 def blank_group(case: Case, threads: int) -> Group:
     """Return a group that holds only `case`, not yet measured."""
     size, results = case.size, [Result(case.name, case.role)]
-    return Group(case.ladder, size.name, case.kind, size.tier, threads, results, describe(size), size.target)
+    shape = "" if case.kind == "cell" else describe(size)  # A cell's name says it all.
+    return Group(case.ladder, size.name, case.kind, size.tier, threads, results, shape, size.target)
 
 
 @dataclass

@@ -15,6 +15,7 @@ from scipy.sparse import issparse
 from fastml.bench.cases import TIERS, Case
 from fastml.bench.measure import WrongAnswer, check_answer, time_rounds, verify
 from fastml.bench.results import Group, Result
+from fastml.bench.tables import group_title
 from fastml.ladders.registry import Ladder, Work
 
 
@@ -81,7 +82,7 @@ class Suite:
                 # Timed all the same: dropping a rival that is nearly right would flatter fastml.
                 result.status, result.note = "wrong", str(error)
 
-        benchmark.group = f"{case.ladder}, {case.size.name} ({group.shape})"
+        benchmark.group = group_title(group)
         benchmark.name = case.name
         time_rounds(benchmark, lambda: function(*inputs), check, case.seconds, result)
         if result.timing:

@@ -143,7 +143,7 @@ def contest_table(contests: list[Contest]) -> Table:
 
 def group_title(group: Group) -> str:
     """Return the ladder, the size and what it stands for."""
-    return f"{group.ladder}, {group.size} ({group.shape})"
+    return f"{group.ladder}, {group.size}" + (f" ({group.shape})" if group.shape else "")
 
 
 def group_table(run: Run, group: Group, names: Collection[str] = ()) -> Table:
