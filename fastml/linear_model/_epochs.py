@@ -1,33 +1,38 @@
-"""Epochs of per-row updates, for the perceptron and SGD: order, penalties and averaging.
+"""Epochs of per-row updates, for the perceptron and SGD: which rows come when, and the weights' state.
 
-Each step needs the one before, so an epoch runs on one thread, and in a shuffled order it would mostly
-wait for memory. The order is known in advance, so each visit asks for a row that comes later.
+Few rows run many epochs in one compiled call. Many rows run in batches, and while one thread learns from
+a batch, another prepares the next: it shuffles, gathers the targets, and copies column-major rows.
 """
 
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml._core.blocks import LARGEST_BLOCK
-from fastml._core.compile import helper, kernel
-from fastml._core.sparse import row_cost
-from fastml._core.table import Table
+from fastml._core.progress import Progress
+from fastml._core.sparse import SparseRows, row_cost
+from fastml._core.table import Table, read_only
+from fastml._core.threads import run_tasks
 from fastml._core.types import Array, Indices, Matrix, Vector
-from fastml._primitives.access import entry, prefetch
 from fastml._primitives.moments import NO_WEIGHTS
 from fastml._primitives.random import new_stream, shuffle
 from fastml._primitives.tile import aligned_zeros, round_up
-from fastml.linear_model._standard_rows import (
-    BIAS,
-    LANES,
-    Frame,
-    fetch,
-    move,
-    pay_centre,
-    score,
-    standard_rows,
+from fastml.linear_model._epoch_kernel import (
+    BEST,
+    CLOCK,
+    CURRENT,
+    LAGGED,
+    LATEST,
+    OVERFLOW,
+    Batch,
+    Plan,
+    run_batch,
 )
-from fastml.linear_model._step_rules import loss, rate_at, respond
+from fastml.linear_model._standard_rows import BIAS, LANES, Frame, copy_rows, standard_rows
+from fastml.linear_model._stopping import NEW_RECORD, Stopping
 
 # Far enough ahead to cover a trip to memory, near enough for the rows to stay in the first-level cache.
 MOST_ROWS_AHEAD, VALUES_AHEAD = 12, 600
@@ -35,11 +40,14 @@ MOST_ROWS_AHEAD, VALUES_AHEAD = 12, 600
 VALUES_PER_RUN = 16_384
 # A penalty touches every coefficient, so it is applied in bulk: per row, to about this many.
 SHRUNK_PER_ROW, FEWEST_ROWS_PER_SHRINK = 4, 8
-#: The rows of a tally: updates made, loss before each update, loss of the `checked` weights, and penalty.
-UPDATES, RUNNING_LOSS, CHECKED_LOSS, PENALTY = range(4)
-#: The layers of `state`: the weights; each change times the number of averaged steps before it;
-#: weights whose loss is measured on the way; and the L1 shrinkage received so far.
-CURRENT, LAGGED, CHECKED, RECEIVED = range(4)
+# A call lasts long enough to hide the next shuffle. A step costs as much as reading this many more values.
+COST_PER_CALL, COST_OF_STEP = 8 * LARGEST_BLOCK, 32
+# Two batches of copied column-major rows fit the last-level cache.
+VALUES_PER_COPY = 2**20
+# Shuffling fewer rows takes less time than handing the job to another thread.
+FEWEST_ROWS_TO_SHARE = 30_000
+# Closing an epoch takes time too, however few its rows.
+MOST_REPEATS = 1000
 
 
 class Settings(NamedTuple):
@@ -57,47 +65,43 @@ class Settings(NamedTuple):
     n_jobs: int | None
 
 
-class _Plan(NamedTuple):
-    one: float
-    average_from: int
-    ahead: int
-    rows_per_run: int
-    learn: bool
-    check: bool
-
-
 class Learner:
     """One weight vector per output, in the coordinates of `frame`, and the rows that train them."""
 
     def __init__(
         self, table: Table, y: Array, weights: Vector | None, frame: Frame, settings: Settings, n_outputs: int
     ) -> None:
-        X = table.values
-        self.table, self.y, self.frame, self.settings = table, y, frame, settings
+        X, n_columns = table.values, table.values.shape[1]
+        self.table, self.y, self.frame, self.settings = table, read_only(y), frame, settings
+        self.weights = NO_WEIGHTS if weights is None else weights
         self.stream = new_stream(settings.seed)
         self.order = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+        if not len(self.order):
+            raise ValueError("Every row has a weight of zero, in sample_weight or in class_weight.")
         if len(self.order) < len(y):
             table.require_finite(settings.n_jobs)
         self.held_out = self._hold_out() if settings.held_out else self.order[:0]
-        self.total_weight = len(self.order) if weights is None else float(weights[self.order].sum())
+        self.total_weight = len(self.order) if weights is None else weights[self.order].sum()
         self.state = aligned_zeros(
-            (4, n_outputs, round_up(X.shape[1], LANES) + round_up(3, LANES)), np.float64
+            (5, n_outputs, round_up(n_columns, LANES) + round_up(3, LANES)), np.float64
         )
-        self.active = np.arange(n_outputs)
-        self.steps, self._elapsed = 0, 0.0
-        self._penalties = np.empty((2, X.shape[1] if settings.l1 or settings.l2 else 0))
+        self.records, self._clock = NEW_RECORD.repeat(n_outputs), np.zeros(1, CLOCK)
+        self.rows = standard_rows(X, frame, settings.shuffle, settings.n_jobs)
+        sparse, cost = isinstance(X, SparseRows), row_cost(X)
+        self._copies_rows = not (sparse or self.rows.X.flags.c_contiguous)
+        rows_per_call = 1 + int(COST_PER_CALL / (cost + COST_OF_STEP) / n_outputs)
+        rows_per_run = rows_per_call if sparse else 1 + VALUES_PER_RUN // n_columns
+        self._penalties = np.empty((2, n_columns if settings.l1 or settings.l2 else 0))
         if self._penalties.size:
             # Stated in the user's units, a penalty differs by column in these.
             self._penalties[0] = settings.l1 * frame.gain
-            self._penalties[1] = np.minimum(np.sqrt(settings.l2) * frame.gain, 1e100) ** 2
-        period = max(FEWEST_ROWS_PER_SHRINK, X.shape[1] // SHRUNK_PER_ROW)
-        self.rows = standard_rows(X, frame, settings.n_jobs)
-        self.weights = NO_WEIGHTS if weights is None else weights
-        self._rows_per_call = round_up(int(1 + 4 * LARGEST_BLOCK / (row_cost(X) + 32) / n_outputs), period)
-        if not self._penalties.size:
-            period = self._rows_per_call if len(self.rows.centre) else 1 + VALUES_PER_RUN // X.shape[1]
-        ahead = int(min(MOST_ROWS_AHEAD, 2 + VALUES_AHEAD // row_cost(X)))
-        self._plan = (float(settings.fit_intercept), settings.average_from, ahead, period)
+            self._penalties[1] = np.minimum(settings.l2**0.5 * frame.gain, 1e100) ** 2
+            rows_per_run = max(FEWEST_ROWS_PER_SHRINK, n_columns // SHRUNK_PER_ROW)
+        if self._copies_rows:
+            rows_per_call = min(rows_per_call, 1 + VALUES_PER_COPY // n_columns)
+        self._rows_per_call = rows_per_call
+        ahead = int(min(MOST_ROWS_AHEAD, 2 + VALUES_AHEAD // cost))
+        self._plan = Plan(float(settings.fit_intercept), settings.average_from, ahead, rows_per_run)
 
     def _hold_out(self) -> Indices:
         """Take rows out of the order, at random, and evenly from each class."""
@@ -113,177 +117,116 @@ class Learner:
         self.order = np.sort(rows[~chosen])
         return np.sort(rows[chosen])
 
+    @property
+    def steps(self) -> int:
+        return int(self._clock["steps"][0])
+
     def start_from(self, current: tuple[Matrix, Vector], average: tuple[Matrix, Vector], steps: int) -> None:
         """Resume after `steps` steps, from coefficients and intercepts in the user's units."""
-        self.steps = steps
+        self._clock["steps"] = steps
         for layer, given in ((CURRENT, current), (LAGGED, average)):
             coef, self.state[layer, :, BIAS] = self.frame.from_user(*given)
             self.state[layer, :, : coef.shape[1]] = coef
-        self.state[LAGGED] = (self.state[CURRENT] - self.state[LAGGED]) * self._averaged_steps()
-        self._pay(CURRENT)
-
-    def _averaged_steps(self) -> int:
-        return max(0, self.steps - self.settings.average_from + 1) if self.settings.average_from else 0
-
-    def _pay(self, layer: int) -> None:
-        if len(self.rows.centre):
-            pay_centre(self.rows.centre, self.state[layer])
-
-    def result(self) -> Matrix:
-        """Return the weights, or their average if one is kept, as a new array."""
-        if not self._averaged_steps():
-            return self.state[CURRENT].copy()
-        self._pay(LAGGED)
-        return self.state[CURRENT] - self.state[LAGGED] / self._averaged_steps()
+        averaged = max(0, steps - self.settings.average_from + 1) if self.settings.average_from else 0
+        self.state[LAGGED] = (self.state[CURRENT] - self.state[LAGGED]) * averaged
 
     def to_user(self, weights: Array, dtype: Any = np.float64) -> tuple[Matrix, Vector]:
         """Return weight vectors as coefficients and intercepts in the user's units."""
         return self.frame.to_user(weights[..., : len(self.frame.gain)], weights[..., BIAS], dtype)
 
-    def epoch(self, rule: Any, checked: Matrix | None = None) -> list[list[float]]:
-        """Update the active outputs once per row, measuring `checked` on the way. Return each one's tally."""
-        if self.settings.shuffle:
-            shuffle(self.order, self.stream)
-        return self._run(rule, self.order, checked, learn=True)
+    def best(self) -> Matrix:
+        """Return each output's weights of the least checked loss; the latest if it converged or has none."""
+        latest = self.records["converged"] | (self.records["least_checked_loss"] == np.inf)
+        return np.where(latest[:, None], self.state[LATEST], self.state[BEST])
 
-    def measure(self, rule: Any, checked: Matrix) -> list[float]:
-        """Return each active output's total loss on the held-out rows, or if there are none, on all."""
-        order = self.held_out if len(self.held_out) else self.order
-        return [tally[CHECKED_LOSS] for tally in self._run(rule, order, checked, learn=False)]
+    def train(
+        self,
+        rule: Any,
+        max_iter: int,
+        tol: float | None,
+        patience: int,
+        bar: Progress,
+        *,
+        check: bool = False,
+        path: list[Matrix] | None = None,
+    ) -> Vector:
+        """Run epochs until every output stops, and return the mistakes or the objective of each epoch.
 
-    def _run(self, rule: Any, order: Indices, checked: Matrix | None, learn: bool) -> list[list[float]]:
-        if checked is not None:
-            self.state[CHECKED] = checked
-            self._pay(CHECKED)
-        tally, plan = np.zeros((self.state.shape[1], 4)), _Plan(*self._plan, learn, checked is not None)
-        data = (self.rows, self.y, self.weights, self._penalties, self.active, self.state, tally)
-        for start in range(0, len(order), self._rows_per_call):
-            part = order[start : start + self._rows_per_call]
-            self._elapsed = _train(rule, plan, part, *data, self.steps, self._elapsed)
-            self.steps += len(part) * learn
-        tallies = tally.tolist()
-        if not sum(map(sum, tallies)) < np.inf:
-            self.table.require_finite(self.settings.n_jobs)
-            raise ValueError("The scores or their losses overflow. Divide X or y by a large number.")
-        return tallies
+        With `check`, each epoch's result is measured during the next. It is appended to `path`, if given.
+        """
+        limits = (0.0, 0) if tol is None else (float(tol), patience)
+        stopping = Stopping(*limits, self.settings.held_out, len(self.order), float(self.total_weight))
+        shared = (self.y, self.weights, self.stream, self._penalties, self.state, self.records, self._clock)
+        curve: list[float] = []
 
+        def run(rows: Any, batch: Batch, repeats: int) -> None:
+            figures = np.empty(repeats)
+            ended = run_batch(rule, self._plan, stopping, rows, batch, *shared, figures)
+            if ended == OVERFLOW:
+                self.table.require_finite(self.settings.n_jobs)
+                raise ValueError("The scores or their losses overflow. Divide X or y by a large number.")
+            if ended:
+                curve.extend(figures[:ended].tolist())
+                bar.advance(ended, loss=curve[-1])
+                if path is not None:
+                    path.append(self.state[LATEST].copy())
 
-@kernel
-def _train(
-    rule: Any,
-    plan: _Plan,
-    order: Indices,
-    rows: Any,
-    y: Array,
-    row_weights: Vector,
-    penalties: Matrix,
-    active: Indices,
-    state: Array,
-    tally: Matrix,
-    t: int,
-    elapsed: float,
-) -> float:
-    """Visit the rows in `order`, after `t` earlier steps whose rates sum to `elapsed`; return the new sum."""
-    for first in range(0, len(order), plan.rows_per_run):
-        count, rates = min(plan.rows_per_run, len(order) - first), 0.0
-        for k in active:
-            if plan.learn:
-                weights, lagged = state[CURRENT, k], state[LAGGED, k]
-                rates = _learn(
-                    rule, plan, order[first:], count, rows, y, row_weights, weights, lagged, tally[k], k, t
+        calls = self._calls(int(max_iter), check, one_epoch_each=path is not None)
+        ready = [next(calls)]
+        while ready and self.records["active"].any():
+            call = ready.pop()
+            if len(self.order) >= FEWEST_ROWS_TO_SHARE or self._copies_rows:
+                _side_by_side(
+                    partial(run, *call), lambda: ready.extend(islice(calls, 1)), self.settings.n_jobs
                 )
-            if plan.check:
-                part = order[first : first + count]
-                tally[k, CHECKED_LOSS] += _measure(rule, part, rows, y, row_weights, state[CHECKED, k], k)
-        t += count
-        if plan.learn:
-            elapsed += rates
-            _shrink(rows.centre, penalties, active, state, rates, elapsed, _lag(plan, t))
-    for k in active:
-        tally[k, PENALTY] = 0.0
-        for column in range(penalties.shape[1]):
-            size = abs(state[CURRENT, k, column])
-            tally[k, PENALTY] += size * (penalties[0, column] + 0.5 * penalties[1, column] * size)
-    return elapsed
+            else:
+                run(*call)
+                ready.extend(islice(calls, int(self.records["active"].any())))
+        return np.array(curve)
+
+    def _calls(self, max_iter: int, check: bool, one_epoch_each: bool) -> Iterator[tuple[Any, Batch, int]]:
+        """Yield the rows, the batch and its number of repeats for each compiled call of the longest fit."""
+        validating, shuffled = len(self.held_out) > 0, self.settings.shuffle
+        if len(self.order) < min(FEWEST_ROWS_TO_SHARE, self._rows_per_call) and not validating:
+            rows, order, targets, weights = self._gather(self.order)
+            batch = Batch(order, targets, weights, True, check, True, True, shuffled)
+            repeats = 1 if one_epoch_each else min(self._rows_per_call // len(self.order), MOST_REPEATS)
+            for done in range(0, max_iter, repeats):
+                yield rows, batch, min(repeats, max_iter - done)
+        else:
+            for _ in range(max_iter):
+                if shuffled:
+                    shuffle(self.order, self.stream)
+                yield from self._pass(self.order, learn=True, check=check, ends_epoch=not validating)
+                if validating:
+                    yield from self._pass(self.held_out, learn=False, check=True, ends_epoch=True)
+        if check:
+            yield from self._pass(self.order, learn=False, check=True, ends_epoch=False)
+
+    def _pass(
+        self, order: Indices, learn: bool, check: bool, ends_epoch: bool
+    ) -> Iterator[tuple[Any, Batch, int]]:
+        """Yield one pass over `order`, in batches of about equal length that hold whole runs."""
+        n_batches = -(-len(order) // self._rows_per_call)
+        length = round_up(-(-len(order) // n_batches), self._plan.rows_per_run)
+        for start in range(0, len(order), length):
+            rows, places, targets, weights = self._gather(order[start : start + length])
+            last = start + length >= len(order)
+            yield rows, Batch(places, targets, weights, learn, check, last, last and ends_epoch, False), 1
+
+    def _gather(self, order: Indices) -> tuple[Any, Indices, Array, Vector]:
+        """Return rows in C order, the places of `order` among them, and its targets and weights."""
+        targets, weights = self.y.take(order), self.weights.take(order) if len(self.weights) else np.empty(0)
+        if not self._copies_rows:
+            return self.rows, order.copy(), targets, weights
+        X = self.rows.X  # Unshuffled, so the order rises.
+        if order[-1] - order[0] < len(order):
+            part = np.empty((len(order), X.shape[1]), X.dtype)
+            copy_rows(X, int(order[0]), np.zeros(X.shape[1]), part, 0, len(part))
+        else:
+            part = np.ascontiguousarray(X[order])
+        return self.rows._replace(X=read_only(part)), np.arange(len(order)), targets, weights
 
 
-@helper
-def _lag(plan: _Plan, t: int) -> int:
-    """Return how many averaged steps come before step `t`."""
-    return max(0, t - plan.average_from) if plan.average_from else 0
-
-
-@helper
-def _learn(
-    rule: Any,
-    plan: _Plan,
-    order: Indices,
-    count: int,
-    rows: Any,
-    y: Array,
-    row_weights: Vector,
-    weights: Vector,
-    lagged: Vector,
-    tally: Vector,
-    output: int,
-    t: int,
-) -> float:
-    """Update one output's weights on the first `count` rows of `order`. Return the sum of the rates."""
-    updates = losses = rates = 0.0
-    for place in range(count):
-        row, upcoming = entry(order, place), entry(order, min(place + plan.ahead, len(order) - 1))
-        fetch(rows, upcoming)
-        prefetch(y, upcoming)
-        if len(row_weights):
-            prefetch(row_weights, upcoming)
-        value, length = score(rows, row, weights)
-        target, rate = entry(y, row), rate_at(rule, t + place + 1)
-        lost = loss(rule, value, target, output)
-        if lost != 0:
-            weight = entry(row_weights, row) if len(row_weights) else 1.0
-            updates, losses = updates + 1, losses + weight * lost
-            step, share = respond(rule, value, target, rate * weight, length + plan.one)
-            move(rows, row, weights, step, plan.one)
-            if plan.average_from:
-                move(rows, row, lagged, step * _lag(plan, t + place + 1), plan.one)
-            rate *= share
-        rates += rate
-    tally[UPDATES] += updates
-    tally[RUNNING_LOSS] += losses
-    return rates
-
-
-@helper
-def _measure(
-    rule: Any, order: Indices, rows: Any, y: Array, row_weights: Vector, weights: Vector, output: int
-) -> float:
-    """Return one output's total loss on the rows in `order`."""
-    losses = 0.0
-    for row in order:
-        weight = entry(row_weights, row) if len(row_weights) else 1.0
-        losses += weight * loss(rule, score(rows, row, weights)[0], entry(y, row), output)
-    return losses
-
-
-@helper(inline=False)
-def _shrink(
-    centre: Vector, penalties: Matrix, active: Indices, state: Array, rate: float, elapsed: float, lag: int
-) -> None:
-    """Apply the penalty for steps whose rates sum to `rate`."""
-    l1, l2 = penalties[0], penalties[1]
-    if len(centre):
-        pay_centre(centre, state[CURRENT])
-    for k in active:
-        weights, lagged, received = state[CURRENT, k], state[LAGGED, k], state[RECEIVED, k]
-        for column in range(len(l1)):
-            # Dividing is stable at any strength, where subtracting the gradient is not.
-            before = weights[column] / (1 + rate * l2[column])
-            # L1 shrinkage that a coefficient could not take, being zero, stays due. It then stays zero
-            # in spite of noise (Tsuruoka, Tsujii and Ananiadou, 2009).
-            due = elapsed * l1[column] + (received[column] if before > 0 else -received[column])
-            after = np.copysign(max(abs(before) - due, 0.0), before)
-            received[column] += after - before
-            lagged[column] += lag * (after - weights[column])
-            weights[column] = after
-    if len(centre) and len(l1):
-        pay_centre(centre, state[CURRENT])
+def _side_by_side(first: Callable[[], object], second: Callable[[], object], n_jobs: int | None) -> None:
+    run_tasks(lambda index: (first, second)[index](), 2, n_jobs)

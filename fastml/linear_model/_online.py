@@ -10,7 +10,8 @@ from fastml._core.targets import check_targets
 from fastml._core.threads import check_n_jobs
 from fastml._core.types import Array, Data, Matrix, Vector
 from fastml._primitives.moments import Moments, column_moments, merge_moments
-from fastml.linear_model._epochs import CURRENT, Learner, Settings
+from fastml.linear_model._epoch_kernel import CURRENT
+from fastml.linear_model._epochs import Learner, Settings
 from fastml.linear_model._linear import LinearModel
 from fastml.linear_model._standard_rows import Frame
 

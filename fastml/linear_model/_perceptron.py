@@ -10,10 +10,9 @@ from fastml._core.parameters import check_flag, check_integer, check_number
 from fastml._core.progress import Progress
 from fastml._core.table import Table, check_table, read_only
 from fastml._core.targets import check_classes, check_rows, check_weights, class_weights, encode_labels
-from fastml._core.types import Array, Data, Indices
+from fastml._core.types import Array, Data, Indices, Matrix
 from fastml.linear_model._linear import LinearClassifier
 from fastml.linear_model._online import OnlineModel
-from fastml.linear_model._perceptron_training import train
 from fastml.linear_model._step_rules import Rosenblatt
 
 # Epochs on few rows are cheap and say little, so "auto" waits for about this many rows, within limits.
@@ -197,14 +196,16 @@ class Perceptron(LinearClassifier, OnlineModel):
         elif not partial:
             self._start(learner, *start)
         max_iter, tol = (1, None) if partial else (self.max_iter, self.tol)
+        # On data that no line separates the weights wander for ever, and the last are no better than others.
+        # So each epoch also counts the errors of the weights it started from. An average is steady enough.
+        check = tol is not None and not (settings.average_from or settings.held_out)
+        path: list[Matrix] | None = [] if keep_path else None
         with Progress(self.verbose, "Perceptron", max_iter, "epoch") as bar:
-            training = train(learner, rule, max_iter, tol, patience, keep_path, bar)
-        mistakes = training.mistakes.sum(axis=1)
-        if (
-            tol is not None
-            and not training.converged
-            and not (self.early_stopping and len(mistakes) < max_iter)
-        ):
+            mistakes = learner.train(rule, max_iter, tol, patience, bar, check=check, path=path).astype(
+                np.int64
+            )
+        converged = bool(learner.records["converged"].all())
+        if tol is not None and not converged and not (self.early_stopping and len(mistakes) < max_iter):
             reason = "it reached max_iter" if len(mistakes) == max_iter else "it stopped making progress"
             warnings.warn(
                 f"The perceptron did not converge: {reason} after {len(mistakes)} epochs. The classes may "
@@ -213,10 +214,10 @@ class Perceptron(LinearClassifier, OnlineModel):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        fitted = {"classes_": classes, "mistakes_": mistakes, "converged_": training.converged}
-        fitted["coef_"], fitted["intercept_"] = learner.to_user(training.weights, table.values.dtype)
+        fitted = {"classes_": classes, "mistakes_": mistakes, "converged_": converged}
+        fitted["coef_"], fitted["intercept_"] = learner.to_user(learner.best(), table.values.dtype)
         if keep_path:
-            fitted["coef_path_"], fitted["intercept_path_"] = learner.to_user(np.array(training.path))
+            fitted["coef_path_"], fitted["intercept_path_"] = learner.to_user(np.array(path))
         self._store(learner, moments, resume, n_iter_=len(mistakes), **fitted)
         return self
 

@@ -11,9 +11,10 @@ from fastml._core.parameters import check_choice, check_integer, check_number
 from fastml._core.progress import Progress
 from fastml._core.table import Table
 from fastml._core.targets import check_targets, check_weights
-from fastml._core.types import Data, Matrix, Vector
+from fastml._core.types import Data, Matrix
 from fastml._primitives.moments import Moments, column_moments, merge_moments
-from fastml.linear_model._epochs import CURRENT, PENALTY, RUNNING_LOSS, Learner
+from fastml.linear_model._epoch_kernel import CURRENT, LATEST
+from fastml.linear_model._epochs import Learner
 from fastml.linear_model._linear import LinearRegressor
 from fastml.linear_model._online import OnlineModel
 from fastml.linear_model._standard_rows import BIAS
@@ -23,10 +24,6 @@ LOSSES = ("squared_error", "huber", "epsilon_insensitive", "squared_epsilon_inse
 SCHEDULES = ("auto", "constant", "optimal", "invscaling", "adaptive", "pa1", "pa2")
 # The "auto" rate holds for about this many rows per column, which well-conditioned data need to be fitted.
 ROWS_PER_COLUMN = 4.0
-# Progress is relative to the objective, until that is this small a part of the first epoch's.
-NEGLIGIBLE = 1e-6
-# "adaptive" divides the rate by the first of these until it has fallen by the second.
-ADAPTIVE_DIVISOR, ADAPTIVE_RANGE = 5.0, 1e4
 
 
 class SGDRegressor(LinearRegressor, OnlineModel):
@@ -180,8 +177,14 @@ class SGDRegressor(LinearRegressor, OnlineModel):
         elif (partial or not self._start(learner, *start)) and self.standardize and self.fit_intercept:
             learner.state[CURRENT, :, BIAS] = target.mean
         rule = self._rule(learner, moments, target)
-        curve = self._descend(learner, rule, *((1, None) if partial else (self.max_iter, self.tol)))
-        coef, intercept = learner.to_user(learner.result(), table.values.dtype)
+        max_iter, tol = (1, None) if partial else (self.max_iter, self.tol)
+        patience = check_integer("n_iter_no_change", self.n_iter_no_change)
+        with Progress(self.verbose, "SGD", max_iter, "epoch") as bar:
+            curve = learner.train(rule, max_iter, tol, patience, bar)
+        if tol is not None and not learner.records["converged"][0]:
+            message = f"SGD reached max_iter={max_iter} while it was still making progress. Raise max_iter."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        coef, intercept = learner.to_user(learner.state[LATEST], table.values.dtype)
         fitted = {"coef_": coef[0], "intercept_": intercept, "loss_curve_": curve, "n_iter_": len(curve)}
         self._store(learner, moments, resume, _target_moments_=np.array(target), **fitted)
         return self
@@ -222,32 +225,5 @@ class SGDRegressor(LinearRegressor, OnlineModel):
         elif schedule == "optimal":
             alpha = check_number("alpha, with learning_rate='optimal',", self.alpha, above=0)
             rate, delay, power = 1 / alpha, alpha**-0.75 - 1, 1.0
-        return Regression(float(rate), float(delay), power, tube, curvature, steepest, schedule == "pa2")
-
-    def _descend(self, learner: Learner, rule: Regression, max_iter: int, tol: float | None) -> Vector:
-        """Run the epochs, and return the objective in each."""
-        patience = check_integer("n_iter_no_change", self.n_iter_no_change)
-        curve, best, floor, stalls, slowest = [], math.inf, 0.0, 0, rule.rate / ADAPTIVE_RANGE
-        with Progress(self.verbose, "SGD", max_iter, "epoch") as bar:
-            for epoch in range(max_iter):
-                (tally,) = learner.epoch(rule)
-                level = tally[RUNNING_LOSS] / len(learner.order) + tally[PENALTY]
-                curve.append(level)
-                bar.advance(loss=level)
-                if tol is None:
-                    continue
-                if self.early_stopping:
-                    (level,) = learner.measure(rule, learner.result())
-                floor = floor if epoch else NEGLIGIBLE * level
-                stalls = 0 if level + tol * (level + floor) < best else stalls + 1
-                best = min(best, level)
-                if stalls and self.learning_rate == "auto":
-                    rule = Regression(rule.rate / 2, *rule[1:])
-                if stalls == patience and self.learning_rate == "adaptive" and rule.rate > slowest:
-                    rule, stalls = Regression(rule.rate / ADAPTIVE_DIVISOR, *rule[1:]), 0
-                if stalls == patience:
-                    return np.array(curve)
-        if tol is not None:
-            message = f"SGD reached max_iter={max_iter} while it was still making progress. Raise max_iter."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        return np.array(curve)
+        kinds = (schedule == "pa2", schedule == "auto", schedule == "adaptive")
+        return Regression(float(rate), float(delay), power, tube, curvature, steepest, *kinds)

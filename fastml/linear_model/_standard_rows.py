@@ -1,8 +1,8 @@
-"""Rows as a per-row learner sees them: z = (x - mean) / deviation, without a standardised copy.
+"""Rows as a per-row learner sees them: z = (x - mean) / deviation.
 
-A dense row is standardised in registers each time it is used. A sparse row would fill in if it were
-centred, so it stays s = x / deviation, with z = s - centre. Adding z to the weights then adds s, and
-only counts how much of `centre` is owed. Both kinds answer `score` and `move`.
+A small table is standardised once. A row of a large one is standardised in registers each time it is used.
+A sparse row would fill in if it were centred, so it stays s = x / deviation, with z = s - centre. Adding z
+to the weights then adds s, and only counts how much of `centre` is owed. All answer `score` and `move`.
 
 A weight vector holds the coefficients, padding, and three more numbers at its end.
 """
@@ -13,23 +13,26 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fastml._core.blocks import for_blocks
-from fastml._core.compile import by_type, helper, kernel
-from fastml._core.cpu import REGISTER_BYTES
+from fastml._core.compile import by_type, kernel
+from fastml._core.cpu import CACHE_LINE_BYTES, REGISTER_BYTES
 from fastml._core.sparse import SparseRows, row_cost, to_sparse_rows
 from fastml._core.table import read_only
 from fastml._core.types import Matrix, Vector
 from fastml._primitives.access import entry, load, load_first, prefetch, store
-from fastml._primitives.lanes import fma, total, width, zeros
+from fastml._primitives.chunks import copy_shifted, prefetch_part
+from fastml._primitives.lanes import fma, total, zeros
 from fastml._primitives.moments import Moments
-from fastml._primitives.rows import add_scaled, dot, prefetch_row, row_of
+from fastml._primitives.rows import add_scaled, dot, row_of
 from fastml._primitives.tile import aligned_zeros, round_up
 
 #: The intercept; the multiple of `centre` not yet subtracted; the coefficients' dot product with `centre`.
 BIAS, OWED, AT_CENTRE = -1, -2, -3
-LANES = REGISTER_BYTES // 8
+LANES, VALUES_PER_LINE = REGISTER_BYTES // 8, CACHE_LINE_BYTES // 8
 # Centring implicitly squares the ratio of a column's mean to its deviation. Past this, it is done outright.
 FAR_FROM_ZERO = 1000.0
 COPY_ROWS = 64
+# A standardised copy of this many values stays in cache.
+MOST_COPIED_VALUES = 2**19
 
 
 class Frame(NamedTuple):
@@ -55,6 +58,10 @@ class Frame(NamedTuple):
         coef = (coef * self.gain).astype(dtype, copy=False)
         return coef, (intercept - (coef * self.mean).sum(axis=-1)).astype(dtype, copy=False)
 
+    def is_identity(self) -> bool:
+        """Return whether z is x."""
+        return not self.mean.any() and bool((self.gain == 1).all())
+
     def far_columns(self) -> Vector:
         """Return which columns lose too many digits unless their mean is subtracted from each value."""
         return np.abs(self.mean * self.gain) > FAR_FROM_ZERO
@@ -71,12 +78,16 @@ def centre_far_columns(X: SparseRows, frame: Frame) -> tuple[SparseRows, Vector]
     return to_sparse_rows(X.to_scipy() - csr_array(pattern, shape=X.shape), "X"), left
 
 
-class DenseRows(NamedTuple):
+class ReadyRows(NamedTuple):
+    """Dense rows that are used as they are."""
+
     X: Matrix
-    #: The mean and the gain, padded with zeros to whole registers.
+
+
+class FramedRows(NamedTuple):
+    X: Matrix
+    #: z = x * frame[0] + frame[1], padded with zeros to whole registers.
     frame: Matrix
-    #: Empty: nothing is ever owed.
-    centre: Vector
 
 
 class ScaledRows(NamedTuple):
@@ -86,34 +97,42 @@ class ScaledRows(NamedTuple):
     centre: Vector
 
 
-def standard_rows(X: Any, frame: Frame, n_jobs: int | None) -> DenseRows | ScaledRows:
-    """Prepare X for visits in any order. Column-major input is copied, since its rows are scattered."""
-    if not isinstance(X, SparseRows):
-        padded = aligned_zeros((2, round_up(X.shape[1], LANES)), np.float64)
-        padded[:, : X.shape[1]] = frame
-        return DenseRows(_row_major(X, n_jobs), padded, np.empty(0))
+def standard_rows(X: Any, frame: Frame, shuffled: bool, n_jobs: int | None) -> Any:
+    """Prepare X for visits. Large column-major input is copied if `shuffled`, and else left as it is."""
+    if isinstance(X, SparseRows):
+        return _scaled_rows(X, frame, n_jobs)
+    if X.size <= MOST_COPIED_VALUES:
+        Z = np.subtract(X, frame.mean, order="C")
+        Z *= frame.gain
+        return ReadyRows(read_only(Z))
+    if shuffled and not X.flags.c_contiguous:
+        copy = np.empty(X.shape, X.dtype)
+        for_blocks(copy_rows, (X, 0, np.zeros(X.shape[1]), copy), 3 * X.shape[1], n_jobs, COPY_ROWS)
+        X = read_only(copy)
+    if frame.is_identity():
+        return ReadyRows(X)
+    padded = aligned_zeros((2, round_up(X.shape[1], LANES)), np.float64)
+    padded[:, : X.shape[1]] = frame.gain, -frame.mean * frame.gain
+    return FramedRows(X, padded)
+
+
+def _scaled_rows(X: SparseRows, frame: Frame, n_jobs: int | None) -> ScaledRows:
     X, mean = centre_far_columns(X, frame)
-    centre, scaled, products = mean * frame.gain, np.empty(len(X.data)), np.empty((X.shape[0], 3))
+    centre, products = mean * frame.gain, np.empty((X.shape[0], 3))
+    scaled = np.empty(0 if frame.is_identity() else len(X.data))
     # Side by side, so that one cache line serves an entry.
     columns = np.column_stack([frame.gain, centre])
     arguments = (X, columns, float((centre * centre).sum()), scaled, products)
     for_blocks(_scale_entries, arguments, row_cost(X), n_jobs)
-    return ScaledRows(X._replace(data=read_only(scaled)), products, centre)
+    return ScaledRows(X._replace(data=read_only(scaled)) if len(scaled) else X, products, centre)
 
 
-def _row_major(X: Matrix, n_jobs: int | None) -> Matrix:
-    """Return X in C order, copying it if need be."""
-    if X.flags.c_contiguous:
-        return X
-    copy = np.empty(X.shape, X.dtype)
-    for_blocks(_copy_rows, (X, copy), 3 * X.shape[1], n_jobs, COPY_ROWS)
-    return read_only(copy)
-
-
-def _copy_rows(X: Matrix, copy: Matrix, start: int, stop: int) -> None:
-    rows = max(COPY_ROWS, 16_384 // X.shape[1])  # What is read stays in cache until it is written.
-    for first in range(start, stop, rows):
-        copy[first : min(first + rows, stop)] = X[first : min(first + rows, stop)]
+@kernel
+def copy_rows(X: Matrix, offset: int, origin: Vector, copy: Matrix, start: int, stop: int) -> None:
+    """Set rows start..stop of `copy` to the rows `offset` further on in column-major X, less `origin`."""
+    for first in range(start, stop, COPY_ROWS):
+        prefetch_part(X, offset + first + COPY_ROWS, COPY_ROWS, 0, 1)
+        copy_shifted(X, offset + first, min(COPY_ROWS, stop - first), origin, copy[first:])
 
 
 @kernel
@@ -123,78 +142,94 @@ def _scale_entries(
     for row in range(start, stop):
         overlap = square = 0.0
         for stored in range(np.uintp(X.indptr[row]), np.uintp(X.indptr[row + 1])):
-            value = X.data[stored] * columns[X.indices[stored], 0]
-            overlap += value * columns[X.indices[stored], 1]
+            value = np.float64(X.data[stored])
+            if len(scaled):
+                scaled[stored] = value = value * columns[X.indices[stored], 0]
+                overlap += value * columns[X.indices[stored], 1]
             square += value * value
-            scaled[stored] = value
         products[row, 0], products[row, 1] = overlap, overlap - length
         products[row, 2] = max(square - 2 * overlap + length, 0.0)
 
 
-@helper
-def _z(rows: DenseRows, row: int, column: int, like: Any) -> Any:
-    """Return lanes of a standardised row, with zeros past its end."""
-    left = rows.X.shape[1] - column
-    if left >= width(like):
-        x = load(rows.X, (row, column), like)
-    else:
-        x = load_first(rows.X, (row, column), like, left)
-    return (x - load(rows.frame, (0, column), like)) * load(rows.frame, (1, column), like)
+@by_type
+def _z(rows: Any, x: Any, column: Any) -> Any:
+    """Standardise the lanes `x`, which come from `column` and on."""
+
+    def framed(rows: FramedRows, x: Any, column: int) -> Any:
+        return fma(x, load(rows.frame, (0, column), x), load(rows.frame, (1, column), x))
+
+    return framed if rows.instance_class is FramedRows else lambda rows, x, column: x
 
 
 @by_type
-def fetch(rows: Any, row: Any) -> Any:
-    """Ask memory for a row whose turn comes soon."""
+def score(rows: Any, row: Any, weights: Any, upcoming: Any) -> Any:
+    """Return z . coefficients + intercept, and z . z, which is compiled away where it is not used.
 
-    def sparse(rows: ScaledRows, row: int) -> None:
-        prefetch_row(rows.X, row)
-        prefetch(rows.products, (row, 0))
+    On the way, ask memory for the row `upcoming`.
+    """
 
-    return (lambda rows, row: prefetch_row(rows.X, row)) if rows.instance_class is DenseRows else sparse
+    def dense(rows: Any, row: int, weights: Vector, upcoming: int) -> tuple[float, float]:
+        X, column = rows.X, 0
+        # Two sets of sums, since each multiply-add waits for the one before it in its register.
+        even = odd = even_squares = odd_squares = like = zeros(np.float64, 1)
+        while column + 2 * LANES <= X.shape[1]:
+            for line in range(0, 2 * LANES, VALUES_PER_LINE):
+                prefetch(X, (upcoming, column + line))
+            z = _z(rows, load(X, (row, column), like), column)
+            even, even_squares = fma(z, load(weights, column, like), even), fma(z, z, even_squares)
+            column += LANES
+            z = _z(rows, load(X, (row, column), like), column)
+            odd, odd_squares = fma(z, load(weights, column, like), odd), fma(z, z, odd_squares)
+            column += LANES
+        while column < X.shape[1]:
+            prefetch(X, (upcoming, column))
+            z = _z(rows, load_first(X, (row, column), like, X.shape[1] - column), column)
+            even, even_squares = fma(z, load(weights, column, like), even), fma(z, z, even_squares)
+            column += LANES
+        prefetch(X, (upcoming, X.shape[1] - 1))
+        return total(even + odd) + weights[BIAS], total(even_squares + odd_squares)
 
-
-@by_type
-def score(rows: Any, row: Any, weights: Any) -> Any:
-    """Return z . coefficients + intercept, and z . z, which is compiled away where it is not used."""
-
-    def dense(rows: DenseRows, row: int, weights: Vector) -> tuple[float, float]:
-        sums = squares = like = zeros(np.float64, 2)
-        column = 0
-        while column + width(like) <= rows.X.shape[1]:
-            z = _z(rows, row, column, like)
-            sums, squares = fma(z, load(weights, column, like), sums), fma(z, z, squares)
-            column += width(like)
-        last_sums = last_squares = one = zeros(np.float64, 1)
-        while column < rows.X.shape[1]:
-            end = _z(rows, row, column, one)
-            last_sums, last_squares = (
-                fma(end, load(weights, column, one), last_sums),
-                fma(end, end, last_squares),
-            )
-            column += width(one)
-        return total(sums) + (total(last_sums) + weights[BIAS]), total(squares) + total(last_squares)
-
-    def sparse(rows: ScaledRows, row: int, weights: Vector) -> tuple[float, float]:
+    def sparse(rows: ScaledRows, row: int, weights: Vector, upcoming: int) -> tuple[float, float]:
+        data, indices, indptr, _ = rows.X
+        stored, stop = entry(indptr, row), entry(indptr, row + 1)
+        wanted, wanted_stop = entry(indptr, upcoming), entry(indptr, upcoming + 1)
+        prefetch(rows.products, (upcoming, 0))
+        even = odd = 0.0
+        # Requests that are spread among the products are served meanwhile; a burst of them would stall.
+        while stored + VALUES_PER_LINE <= stop or wanted < wanted_stop:
+            if wanted < wanted_stop:
+                prefetch(data, wanted)
+                prefetch(indices, wanted)
+                wanted += VALUES_PER_LINE
+            if stored + VALUES_PER_LINE <= stop:
+                for pair in range(0, VALUES_PER_LINE, 2):
+                    even += entry(data, stored + pair) * entry(weights, entry(indices, stored + pair))
+                    odd += entry(data, stored + pair + 1) * entry(weights, entry(indices, stored + pair + 1))
+                stored += VALUES_PER_LINE
+        prefetch(data, wanted_stop - 1)
+        prefetch(indices, wanted_stop - 1)
+        for rest in range(stored, stop):
+            even += entry(data, rest) * entry(weights, entry(indices, rest))
         correction = weights[OWED] * entry(rows.products, (row, 0)) + weights[AT_CENTRE]
-        return dot(row_of(rows.X, row), weights) - correction + weights[BIAS], entry(rows.products, (row, 2))
+        return even + odd - correction + weights[BIAS], entry(rows.products, (row, 2))
 
-    return dense if rows.instance_class is DenseRows else sparse
+    return sparse if rows.instance_class is ScaledRows else dense
 
 
 @by_type
 def move(rows: Any, row: Any, weights: Any, step: Any, one: Any) -> Any:
     """Add `step * z` to the coefficients, and `step * one` to the intercept."""
 
-    def dense(rows: DenseRows, row: int, weights: Vector, step: float, one: float) -> None:
-        column = 0
-        pair, single = zeros(np.float64, 2), zeros(np.float64, 1)
+    def dense(rows: Any, row: int, weights: Vector, step: float, one: float) -> None:
+        X, column, like = rows.X, 0, zeros(np.float64, 1)
         # In the same pieces as `score`, since a load waits long for stores of another shape.
-        while column + width(pair) <= rows.X.shape[1]:
-            store(weights, column, fma(step, _z(rows, row, column, pair), load(weights, column, pair)))
-            column += width(pair)
-        while column < rows.X.shape[1]:
-            store(weights, column, fma(step, _z(rows, row, column, single), load(weights, column, single)))
-            column += width(single)
+        while column + LANES <= X.shape[1]:
+            z = _z(rows, load(X, (row, column), like), column)
+            store(weights, column, fma(step, z, load(weights, column, like)))
+            column += LANES
+        if column < X.shape[1]:
+            z = _z(rows, load_first(X, (row, column), like, X.shape[1] - column), column)
+            store(weights, column, fma(step, z, load(weights, column, like)))
         weights[BIAS] += step * one
 
     def sparse(rows: ScaledRows, row: int, weights: Vector, step: float, one: float) -> None:
@@ -203,12 +238,16 @@ def move(rows: Any, row: Any, weights: Any, step: Any, one: Any) -> Any:
         weights[AT_CENTRE] += step * entry(rows.products, (row, 1))
         weights[BIAS] += step * one
 
-    return dense if rows.instance_class is DenseRows else sparse
+    return sparse if rows.instance_class is ScaledRows else dense
 
 
-@kernel
-def pay_centre(centre: Vector, weights: Matrix) -> None:
-    """Subtract what is owed of `centre` from each weight vector, so that its coefficients can be read."""
-    for output in range(len(weights)):
-        add_scaled(weights[output], -weights[output, OWED], centre)
-        weights[output, OWED], weights[output, AT_CENTRE] = 0.0, dot(centre, weights[output])
+@by_type(inline=False)
+def settle(rows: Any, weights: Any) -> Any:
+    """Subtract what is owed of the centre from each weight vector, so that its coefficients can be read."""
+
+    def sparse(rows: ScaledRows, weights: Matrix) -> None:
+        for output in range(len(weights)):
+            add_scaled(weights[output], -weights[output, OWED], rows.centre)
+            weights[output, OWED], weights[output, AT_CENTRE] = 0.0, dot(rows.centre, weights[output])
+
+    return sparse if rows.instance_class is ScaledRows else lambda rows, weights: None

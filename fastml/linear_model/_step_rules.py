@@ -29,6 +29,10 @@ class Regression(NamedTuple):
     steepest: float
     #: Take the slope where the step ends, not where it starts.
     implicit: bool
+    #: Halve the rate after each epoch without progress.
+    halving: bool
+    #: Lower the rate, instead of stopping, when patience runs out.
+    adaptive: bool
 
 
 @by_type
