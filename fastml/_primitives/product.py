@@ -46,7 +46,7 @@ def multiply(
         return out, False
     sparse = isinstance(X, SparseRows)
     if n_rows > FEW_ROWS and not sparse and (n_outputs > FEW_OUTPUTS or origin is not None):
-        work = partial(_block_by_tiles, *_pack(weights, offsets, origin, dtype))
+        work = partial(_block_by_tiles, *pack_weights(weights, offsets, origin, dtype))
         cost = n_columns + n_outputs + n_columns * n_outputs / 8
         return out, reduce_blocks(work, and_, (X, out), cost, n_jobs, CHUNK_ROWS)
     if origin is not None:
@@ -116,7 +116,7 @@ def _by_columns(
     return finite
 
 
-def _pack(
+def pack_weights(
     weights: Matrix, offsets: Vector, origin: Vector | None, dtype: Any
 ) -> tuple[Array, Vector, Vector]:
     """Return the weights as panels one tile wide, and the offsets and origin padded to match."""

@@ -2,27 +2,22 @@
 
 from collections.abc import Callable
 from functools import partial
-from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
-from fastml._core.blocks import reduce_blocks
 from fastml._core.table import Table
 from fastml._core.types import Matrix, Vector
-from fastml._primitives.gram import NO_TARGETS, NO_WEIGHTS, filled_rows, gram, out_of_range
+from fastml._primitives.gram import gram, out_of_range
 from fastml._primitives.moments import column_moments
 from fastml._primitives.root import finite_root
 from fastml._primitives.row_gram import combine_rows, is_wide, row_gram
 from fastml._primitives.spectrum import SMALLEST_SHARE, column_spectrum, descending_eigh, root_spectrum
+from fastml.decomposition._krylov import affordable_rounds, extend_basis, leading_axes, random_rows
 
-# Spare vectors in a Krylov block. They speed up the last wanted ones.
-SPARE_VECTORS = 8
-# Iteration is tried if this many rounds cost less than the Gram matrix and its eigenvectors.
-FEWEST_ROUNDS, MOST_ROUNDS = 10, 40
-# A residual of this share of its eigenvalue leaves that eigenvalue right to about twice the digits.
-RESIDUAL = 1e-7
+# The variance left out is the total less what is kept. A smaller share has under six digits that way.
+SMALLEST_REST = 1e-10
 
 
 class Axes(NamedTuple):
@@ -38,6 +33,20 @@ def principal_axes(
     table: Table, count: int | None, choose: Callable[[Vector, float], int], n_jobs: int | None
 ) -> Axes:
     """Return the first `count` axes or more; if it is None, as many as `choose(squares, total)` says."""
+    axes, most = _find_axes(table, count, choose, n_jobs), min(table.values.shape)
+    squares = axes.values**2
+    kept = choose(squares, axes.total) if count is None else count
+    if (
+        kept < min(most, len(table.values) - 1)
+        and axes.total - squares[:kept].sum() < SMALLEST_REST * axes.total
+    ):
+        return _find_axes(table, most, choose, n_jobs)
+    return axes
+
+
+def _find_axes(
+    table: Table, count: int | None, choose: Callable[[Vector, float], int], n_jobs: int | None
+) -> Axes:
     X = table.values
 
     def smallest_used(squares: Vector) -> float:
@@ -74,63 +83,20 @@ def _by_rows(X: Matrix, count: int | None, smallest_used: Callable[[Vector], flo
     squares[rank:] = 0
     directions = combine_rows(vectors[:kept].T / np.sqrt(squares[:kept]), X, mean)
     if kept == rank:
-        directions = np.vstack((directions, _extend(directions, _start(1, X.shape[1]))))
+        directions = np.vstack((directions, extend_basis(directions, random_rows(1, X.shape[1]))))
     return Axes(mean, np.sqrt(squares), directions, products.trace())
 
 
-def _start(count: int, size: int) -> Matrix:
-    return np.random.default_rng(0).standard_normal((count, size))
-
-
-def _extend(basis: Matrix, vectors: Matrix) -> Matrix:
-    """Return orthonormal rows for what `vectors` add to the orthonormal rows of `basis`."""
-    for _ in range(2):  # The second round removes the rounding of the first.
-        vectors = np.linalg.qr((vectors - vectors @ basis.T @ basis).T)[0].T
-    return vectors
-
-
 def _by_iteration(table: Table, count: int, n_jobs: int | None) -> Axes | None:
-    """Find a few axes of a large table in a block Krylov space. Give up once that stops being cheaper."""
-    X, block = table.values, count + SPARE_VECTORS
-    shorter, longer = sorted(X.shape)
-    # In operations per entry of X. Copying an entry counts as 60.
-    rounds = min(
-        MOST_ROUNDS, int(shorter * (1 + 4 * shorter / longer) / (4 * block + 60)), shorter // (4 * block)
-    )
-    if rounds < FEWEST_ROUNDS:
+    X = table.values
+    rounds = affordable_rounds(X.shape, count)
+    if not rounds:
         return None
     moments = column_moments(table, None, n_jobs)
     if out_of_range(moments.mean, moments.variance).any():
         return None
-    basis = images = np.empty((0, X.shape[1]))
-    latest, previous = _start(block, X.shape[1]), np.inf
-    for left in reversed(range(rounds)):
-        vectors = _extend(basis, latest)
-        # One thread, since BLAS brings its own.
-        latest = reduce_blocks(
-            partial(_scatter_times, moments.mean, vectors), iadd, (X,), X.shape[1] * 2, 1, 64
-        )
-        basis, images = np.vstack((basis, vectors)), np.vstack((images, latest))
-        squares, mixtures = np.linalg.eigh(images @ basis.T)
-        squares, mixtures = squares[::-1][:count], mixtures.T[::-1][:count].copy()
-        if not squares[-1] > SMALLEST_SHARE * squares[0]:
-            return None
-        directions = mixtures @ basis
-        residual = np.linalg.norm(mixtures @ images / squares[:, None] - directions, axis=1).max()
-        if residual <= RESIDUAL:
-            return Axes(moments.mean, np.sqrt(squares), directions, len(X) * moments.variance.sum())
-        if len(basis) >= 5 * block and residual * min(1, residual / previous) ** (2 * left) > RESIDUAL:
-            return None  # Not even twice the present pace would get there.
-        previous = residual
-    return None
-
-
-def _scatter_times(mean: Vector, vectors: Matrix, X: Matrix, start: int, stop: int) -> Matrix:
-    product, step = np.zeros(vectors.shape), max(64, 2**18 // X.shape[1])
-    for first in range(start, stop, step):
-        rows = filled_rows(X, NO_TARGETS, NO_WEIGHTS, mean, first, min(first + step, stop))[:, :-1]
-        product += (rows @ vectors.T).T @ rows
-    return product
+    found = leading_axes(X, moments.mean, count, rounds, n_jobs)
+    return found and Axes(moments.mean, *found, len(X) * moments.variance.sum())
 
 
 @np.errstate(divide="ignore", invalid="ignore")

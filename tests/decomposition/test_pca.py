@@ -54,6 +54,24 @@ def test_a_few_components_of_a_large_table(shape):
     assert_allclose(pca.noise_variance_, (values[3:] ** 2).sum() / (shape[0] - 1) / (min(shape) - 3))
 
 
+@pytest.mark.parametrize(("order", "dtype"), [("C", np.float64), ("F", np.float32)])
+def test_iteration_matches_an_svd_on_any_threads(order, dtype):
+    X = np.asarray(with_spectrum((1301, 1403), 100 * 0.8 ** np.arange(60.0))[0] + 3, dtype, order)
+    pca = PCA(4, n_jobs=1).fit(X)
+    assert_allclose(pca.singular_values_, 100 * 0.8 ** np.arange(4.0), rtol=1e-6)
+    assert_array_equal(pca.components_, PCA(4, n_jobs=5).fit(X).components_)
+
+
+@pytest.mark.parametrize("shape", [(500, 5), (500, 150), (20, 150)])
+@pytest.mark.parametrize("count", [1, 0.9])
+def test_noise_variance_beside_a_column_in_huge_units(shape, count):
+    X = np.random.default_rng(0).normal(size=shape)
+    first, others = X[:, :1] - X[:, 0].mean(), X[:, 1:] - X[:, 1:].mean(axis=0)
+    left = others - first @ np.linalg.lstsq(first, others)[0]
+    X[:, 0] *= 1e10
+    assert_allclose(PCA(count).fit(X).noise_variance_, (left**2).sum() / (shape[0] - 1) / (min(shape) - 1))
+
+
 @pytest.mark.parametrize("shape", [(50, 4), (20, 200)])
 def test_count_from_a_share_of_the_variance(shape):
     X, _ = with_spectrum(shape, np.sqrt([50, 30, 15, 5]))
