@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dsyrk, ssyrk
 
 from fastml._core.blocks import reduce_blocks
 from fastml._core.compile import helper, kernel
@@ -106,7 +107,10 @@ def out_of_range(mean: Vector, variance: Vector) -> Array:
 def _all_in_range(origin: Vector, offset: Vector, scatter: Matrix, weight: float) -> bool:
     extreme = False
     for i in range(len(origin)):
-        extreme |= out_of_range(origin[i] + offset[i], scatter[i, i] / weight)
+        # The mean can cancel to zero while the squares underflow. Weights can take them out of range too.
+        size = abs(origin[i]) + abs(offset[i])
+        extreme |= out_of_range(size, scatter[i, i] / weight)
+        extreme |= out_of_range(size * np.sqrt(weight), scatter[i, i])
     return not extreme
 
 
@@ -201,5 +205,9 @@ def _add_by_blas(
     for first in range(start, stop, len(chunk)):
         filled = chunk[: stop - first]
         fill_chunk(X, y, weights, origin, filled, first, len(filled))
-        with np.errstate(all="ignore"):
-            sums += filled.T @ filled
+        # SciPy's BLAS, as the factorisation that follows is. NumPy's has its own threads, which would spin.
+        if dtype == np.float64:
+            dsyrk(1.0, filled.T, 1.0, sums.T, lower=True, overwrite_c=True)
+        else:
+            with np.errstate(all="ignore"):
+                sums += ssyrk(1.0, filled.T, lower=True).T

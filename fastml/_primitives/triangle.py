@@ -28,10 +28,14 @@ class Triangle:
     """`upper.T @ upper` is the Gram matrix of the columns in `order`. The first `rank` are independent.
 
     `scale` holds the columns' lengths, and `error` the relative error to expect of one solve.
+    A share of a dependence counts, however large the error, if it is above `most_noise`.
     """
 
-    def __init__(self, upper: Matrix, order: Indices, scale: Vector, error: float) -> None:
+    def __init__(
+        self, upper: Matrix, order: Indices, scale: Vector, error: float, most_noise: float = 1e-12
+    ) -> None:
         self.upper, self.order, self.scale, self.error = upper, order, scale, error
+        self.noise = min(most_noise, 64 * error)
         self.rank = len(upper)
         self.kept, self.dropped, self.square = order[: self.rank], order[self.rank :], upper[:, : self.rank]
 
@@ -55,10 +59,14 @@ class Triangle:
         rest = self.upper[:, self.rank :]
         if not rest.size:
             return rest
-        combinations = solve_triangular(self.square, rest, check_finite=False)
         # Rounding would tie in unrelated columns, and one in tiny units could then sway the norm.
-        noise = min(1e-12, 64 * self.error) * self.scale[self.dropped]
-        combinations[np.abs(combinations) * self.scale[self.kept, None] <= noise] = 0
+        noise = self.noise * self.scale[self.dropped] / self.scale[self.kept, None]
+        combinations = solve_triangular(self.square, rest, check_finite=False)
+        tied = (np.abs(combinations) > noise).any(axis=1)
+        if 0 < tied.sum() < self.rank:  # Alone, the tied columns are better conditioned.
+            rotated, upper = qr_multiply(self.square[:, tied], rest.T)
+            combinations[tied] = solve_triangular(upper, rotated.T, check_finite=False)
+        combinations[np.abs(combinations) <= noise] = 0
         return combinations
 
     def null_space(self) -> Matrix:
@@ -119,7 +127,8 @@ def from_gram(
     if not (certain or smallest > max(1 / LARGEST_CONDITION, noise)):
         return None
     upper *= scale[order]
-    return Triangle(upper, order, scale, EPSILON / max(smallest, EPSILON))
+    # No limit on the noise, since `confirm_rank` fails if a true share is taken for it.
+    return Triangle(upper, order, scale, EPSILON / max(smallest, EPSILON), most_noise=np.inf)
 
 
 @kernel

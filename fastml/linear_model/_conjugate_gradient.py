@@ -8,10 +8,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.types import Vector
+from fastml._primitives.conjugate import conjugate_gradients, inner
 from fastml._primitives.gram import is_constant, out_of_range
 from fastml._primitives.moments import column_moments
 from fastml.linear_model._gradient import ERROR, error_sums
 from fastml.linear_model._normal_equations import Problem, Solution
+from fastml.linear_model._standard_rows import Frame, centre_far_columns
 
 DEFAULT_TOL, DEFAULT_MAX_ITER = 1e-8, 10_000
 # With no penalty, scaling a column changes which exact fit is shortest. So it is only done to columns
@@ -29,7 +31,9 @@ def solve_iteratively(problem: Problem, max_iter: int | None) -> Solution:
         )
     origin = mean * problem.centred
     squares = moments.weight * (np.where(is_constant(mean, variance), 0, variance) + (mean - origin) ** 2)
-    sums = partial(error_sums, problem.X, weights=problem.weights, origin=origin, n_jobs=problem.n_jobs)
+    X, left = centre_far_columns(problem.X, Frame.of(moments, problem.centred))
+    left = left + problem.centred * ((moments.origin - mean) + moments.offset)  # The mean's own rounding.
+    sums = partial(error_sums, X, weights=problem.weights, origin=left, n_jobs=problem.n_jobs)
     solution = Solution(problem)
     solution.n_iter = np.zeros(len(problem.alphas), np.intp)
     for target, alpha in enumerate(problem.alphas):
@@ -45,12 +49,8 @@ def solve_iteratively(problem: Problem, max_iter: int | None) -> Solution:
             DEFAULT_TOL if problem.tol is None else problem.tol,
             max_iter or DEFAULT_MAX_ITER,
         )
-        solution.points[target] = np.append(coef, y_mean - _dot(origin, coef))
+        solution.points[target] = np.append(coef, y_mean - inner(origin, coef))
     return solution
-
-
-def _dot(a: Vector, b: Vector) -> float:
-    return np.einsum("i,i", a, b)  # Not BLAS, whose threads would spin while ours need the cores.
 
 
 def _conjugate_gradient(
@@ -70,23 +70,17 @@ def _conjugate_gradient(
         scaling = np.where(
             (measure < usual / WIDEST_UNSCALED**2) | (measure > usual * WIDEST_UNSCALED**2), measure, usual
         )
-    coef, point = np.zeros(len(residual)), np.append(scaling * residual, 0.0)
-    direction, size = point[:-1], _dot(point[:-1], residual)
-    enough = max(tol, 1e-15) ** 2 * _dot(measure * residual, residual)
-    for iteration in range(max_iter):
-        if _dot(measure * residual, residual) <= enough:
-            return coef, iteration
-        image = sums(point)[:ERROR] + alpha * direction
-        step = size / _dot(direction, image)
-        coef += step * direction
-        residual -= step * image
-        scaled, previous = scaling * residual, size
-        size = _dot(scaled, residual)
-        direction *= size / previous
-        direction += scaled
-    message = (
-        f"Conjugate gradients did not reach tol={tol:g} in {max_iter:,} iterations. "
-        "Raise tol, or use Ridge with a larger alpha or max_iter."
+
+    def times(direction: Vector) -> Vector:
+        return sums(np.append(direction, 0.0))[:ERROR] + alpha * direction
+
+    coef, n_iter, converged = conjugate_gradients(
+        times, residual, scaling, measure, max(tol, 1e-15), max_iter
     )
-    warnings.warn(message, ConvergenceWarning, stacklevel=5)
-    return coef, max_iter
+    if not converged:
+        message = (
+            f"Conjugate gradients did not reach tol={tol:g} in {max_iter:,} iterations. "
+            "Raise tol, or use Ridge with a larger alpha or max_iter."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+    return coef, n_iter

@@ -11,12 +11,12 @@ from fastml._core.chunked import Chunked
 from fastml._core.memory import machine_bytes, require_memory
 from fastml._core.parameters import check_choice, check_flag, check_integer, check_number
 from fastml._core.progress import Progress
-from fastml._core.sparse import row_cost
+from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.table import Table
 from fastml._core.targets import check_targets
 from fastml._core.threads import check_n_jobs
 from fastml._core.types import Data, Matrix, Vector
-from fastml._primitives.gram import gram, gram_row_cost, is_constant, out_of_range
+from fastml._primitives.gram import LARGEST_VALUE, gram, gram_row_cost, is_constant, out_of_range
 from fastml._primitives.moments import column_moments
 from fastml.linear_model._descent_steps import (
     CONVERGED,
@@ -28,6 +28,7 @@ from fastml.linear_model._descent_steps import (
     Rule,
     largest_curvature,
 )
+from fastml.linear_model._standard_rows import Frame, centre_far_columns
 
 # What a fit with a tolerance is assumed to take when the route is chosen.
 USUAL_STEPS = 200
@@ -120,12 +121,14 @@ def _prepare(
         return GramRoute(summary, None) if summary else RowRoute(X, y, weights, None, n_jobs), origin, metric
 
     if summary:
-        weight, mean = summary.weight, summary.mean[:-1]
+        weight, mean, one_row = summary.weight, summary.mean[:-1], summary.origin[:-1]
         variance = summary.scatter.diagonal()[:-1] / weight
     else:
         moments = column_moments(table, weights, n_jobs)
         weight, mean, variance = moments.weight[0], moments.mean, moments.variance
-    if (extreme := out_of_range(mean, variance)).any():
+        one_row = moments.high
+    # A mean can be zero while the variance underflows.
+    if (extreme := out_of_range(np.abs(mean) + np.abs(one_row), variance)).any():
         table.require_finite(n_jobs)
         raise ValueError(
             f"X, {table.column(int(extreme.argmax()))}, is too large or small to square. Rescale it."
@@ -138,6 +141,9 @@ def _prepare(
     metric[:-1] = np.divide(1, spread, out=np.zeros(n_columns), where=spread > 0)
     if summary:
         return GramRoute(summary, origin), origin, metric
+    if isinstance(X, SparseRows):
+        X, left = centre_far_columns(X, Frame(origin, np.sqrt(metric[:-1])))
+        return RowRoute(X, y, weights, left, n_jobs), origin, metric
     far = bool((origin**2 * metric[:-1] > FARTHEST_UNSHIFTED**2).any())
     return RowRoute(X, y, weights, origin, n_jobs, shift=far), origin, metric
 
@@ -185,6 +191,8 @@ def _run(
                 status, limits[1] = RUNNING, np.inf  # Only rounding, from a start with no error.
 
     loss_curve = np.concatenate(curves)
+    if loss_curve[0] < LARGEST_VALUE**-2 and rule.tol >= 0 and point.any() and not paths[0].any():
+        raise ValueError("y is too small to square. Rescale it.")
     full_path = _to_data_units(np.concatenate(paths), origin) if options.keep_path else None
     # A stable rate never raises the loss. But rounding can, so the curvature has the last word.
     rose = status == RISING or (status == RUNNING and loss_curve[-1] > loss_curve.min() * (1 + 1e-9))

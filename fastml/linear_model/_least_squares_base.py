@@ -17,10 +17,12 @@ from fastml._primitives.row_gram import is_wide
 from fastml.linear_model._conjugate_gradient import solve_iteratively
 from fastml.linear_model._linear import LinearRegressor
 from fastml.linear_model._normal_equations import Problem, Solution, Summaries, as_root, solve_root
-from fastml.linear_model._wide import solve_wide
+from fastml.linear_model._wide import RowSystem
 
 # Beyond this, factorising the Gram matrix of sparse columns takes longer than iterating.
 MOST_DIRECT_SPARSE_COLUMNS = 1000
+# The share of a float32 column's centred length that a few roundings account for.
+SINGLE_ROUNDING = 4 * float(np.finfo(np.float32).eps)
 
 
 def solve(problem: Problem, max_iter: int | None = None, *, with_singular: bool = False) -> Solution:
@@ -33,7 +35,8 @@ def solve(problem: Problem, max_iter: int | None = None, *, with_singular: bool 
                 )
             return solve_iteratively(problem, max_iter)
     elif is_wide(problem.X) and isinstance(problem.X, np.ndarray) and not problem.positive:
-        return solve_wide(problem, with_singular=with_singular) or Summaries(problem).solve(problem)
+        system = RowSystem(problem)
+        return system.solve(problem, with_singular=with_singular) or Summaries(problem).solve(problem)
     return Summaries(problem).solve(problem)
 
 
@@ -82,7 +85,9 @@ class _LeastSquares(MultiOutputMixin, LinearRegressor):
         check_flag("copy_X", self.copy_X)
         problem, y_ndim = read_problem(table, y, sample_weight, self.fit_intercept, self.n_jobs)
         tol = None if self.tol is None else check_number("tol", self.tol, at_least=0)
-        return problem._replace(tol=tol, rank_tol=tol, positive=check_flag("positive", self.positive)), y_ndim
+        rank_tol = SINGLE_ROUNDING if tol is None and problem.X.dtype == np.float32 else tol
+        positive = check_flag("positive", self.positive)
+        return problem._replace(tol=tol, rank_tol=rank_tol, positive=positive), y_ndim
 
     def _state(self, problem: Problem, solution: Solution, y_ndim: int) -> dict[str, Any]:
         raise NotImplementedError

@@ -1,103 +1,200 @@
-"""The leave-one-out errors of ridge regression for many penalties, from one decomposition.
+"""The leave-one-out errors of ridge regression for many penalties, without refitting.
 
-Leaving a row out turns its error e into e / (1 - h), where h is its leverage.
+Leaving a row out turns its error e into e / (1 - h), where h is its leverage. Near h = 1 that cancels, so
+wide data, and any row that alone decides a coefficient, use the rows' own equations A factors = y instead.
+There the same error is factors[row] / inverse(A)[row, row].
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from scipy.linalg import qr, solve_triangular
+from scipy.linalg.lapack import dpotrs, dtrtri
 
-from fastml._core.memory import require_memory
-from fastml._core.sparse import SparseRows
-from fastml._core.types import Array, Matrix, Vector
+from fastml._core.sparse import SparseRows, to_sparse_rows
+from fastml._core.table import Table, read_only
+from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.gram import filled_rows, kernel_arguments
 from fastml._primitives.root import graded_svd
-from fastml._primitives.row_gram import row_gram
 from fastml._primitives.spectrum import SMALLEST_SHARE, column_spectrum, descending_eigh
-from fastml.linear_model._normal_equations import Problem, Summaries
-from fastml.linear_model._wide import weighted_targets
+from fastml.linear_model._least_squares_base import solve
+from fastml.linear_model._normal_equations import Problem, Solution, Summaries
+from fastml.linear_model._wide import RowSystem
 
 # Blocks of about this many entries stay in the second-level cache.
 BLOCK_ENTRIES, FEWEST_ROWS = 2**16, 256
+# A smaller 1 - h has lost half its digits.
+SMALLEST_SLACK = 1e-7
+# An eigendecomposition serves every penalty, for the cost of about this many Cholesky inverses.
+MOST_FACTORISATIONS = 8
 
 
-def leave_one_out_errors(summaries: Summaries, alphas: Vector) -> Iterator[Array]:
-    """Yield y - prediction for consecutive blocks of rows, with shape (rows, targets, alphas)."""
-    return (
-        _by_columns(summaries, alphas) if is_tall(summaries.problem) else _by_rows(summaries.problem, alphas)
-    )
+class LeaveOneOut:
+    """The errors, and then the fit to all the rows, from one Gram matrix."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.summaries = problem, Summaries(problem)
+        self.system: RowSystem | None = None
+        self.n_rows = len(problem.y) if problem.weights is None else np.count_nonzero(problem.weights)
+        if self.n_rows < 2:
+            raise ValueError("Leaving a row out needs at least 2 rows of weight above zero; got 1 sample.")
+        self.is_tall = self.n_rows > problem.X.shape[1] + problem.centred
+
+    def errors(self, alphas: Vector) -> Iterator[tuple[Any, Array]]:
+        """Yield some rows and their y - prediction, with shape (rows, targets, alphas).
+
+        A row of weight zero has error zero or is skipped. So has a row that comes again later.
+        """
+        problem, rows = self.problem, np.arange(len(self.problem.y))
+        if self.is_tall:
+            yield from _by_columns(self.summaries, alphas)
+            return
+        if self.n_rows < len(rows):
+            problem.table.require_finite(problem.n_jobs)
+            rows = np.flatnonzero(problem.weights)
+            problem = _some_rows(problem, rows)
+        system = RowSystem(problem)
+        if problem is self.problem and isinstance(problem.X, np.ndarray):
+            self.system = system
+        yield rows, _by_rows(problem, system, alphas)
+
+    def solve(self, problem: Problem) -> Solution:
+        """Fit the same rows with the chosen penalties."""
+        if self.is_tall:
+            return self.summaries.solve(problem)
+        return (
+            (self.system.solve(problem) or self.summaries.solve(problem)) if self.system else solve(problem)
+        )
 
 
-def is_tall(problem: Problem) -> bool:
-    """Return whether there are more rows than parameters. Otherwise 1 - h would cancel."""
-    return problem.X.shape[0] > problem.X.shape[1] + problem.centred
+def _some_rows(problem: Problem, rows: Indices) -> Problem:
+    X = problem.X
+    X = to_sparse_rows(X.to_scipy()[rows], "X") if isinstance(X, SparseRows) else read_only(X[rows])
+    return problem._replace(table=Table(X, None, "X"), y=problem.y[rows], weights=problem.weights[rows])
 
 
-def _by_columns(summaries: Summaries, alphas: Vector) -> Iterator[Array]:
-    problem, summary = summaries.problem, summaries.gram
-    X, (n_rows, size), n_targets = problem.X, problem.X.shape, problem.y.shape[1]
-    if not summary.in_range():
-        problem.table.require_finite(problem.n_jobs)
-        raise ValueError("X or y has values too large or small to square. Rescale it.")
-    values, axes = column_spectrum(
-        X,
-        problem.weights,
-        summary,
-        lambda: summaries.root,
-        lambda squares: squares[-1] + alphas.min(),
-        centred=problem.centred,
-        n_jobs=problem.n_jobs,
-    )
-    inverses = 1 / (values[:, None] ** 2 + alphas)
-    products = axes @ (summary.scatter if problem.centred else summary.about(0.0))[:size, size:]
-    coefs = (products[:, :, None] * inverses[:, None]).reshape(len(values), -1)
-    origin, offset = summary.origin * problem.centred, summary.offset * problem.centred
-    y, unweighted = kernel_arguments(problem.y, None)
-    step = max(FEWEST_ROWS, BLOCK_ENTRIES // (size + coefs.shape[1]))
+class _Fits:
+    """The ridge fit for each penalty, in the coordinates of the columns' principal axes."""
+
+    def __init__(self, summaries: Summaries, alphas: Vector) -> None:
+        problem, summary, size = summaries.problem, summaries.gram, summaries.problem.X.shape[1]
+        if not summary.in_range():
+            problem.table.require_finite(problem.n_jobs)
+            raise ValueError("X, y or sample_weight has values too large or small to square. Rescale it.")
+        values, self.axes = column_spectrum(
+            problem.X,
+            problem.weights,
+            summary,
+            lambda: summaries.root,
+            lambda squares: squares[-1] + alphas.min(),
+            centred=problem.centred,
+            n_jobs=problem.n_jobs,
+        )
+        self.inverses = 1 / (values[:, None] ** 2 + alphas)
+        products = self.axes @ (summary.scatter if problem.centred else summary.about(0.0))[:size, size:]
+        products[values == 0] = 0
+        self.coefs = (products[:, :, None] * self.inverses[:, None]).reshape(len(values), -1)
+        self.origin, self.offset = summary.origin * problem.centred, summary.offset * problem.centred
+        self.problem, self.intercept_leverage = problem, problem.centred / summary.weight
+
+    def centred_rows(self, start: int, stop: int) -> Matrix:
+        """Return rows start..stop of [X, y] - mean."""
+        y, unweighted = kernel_arguments(self.problem.y, None)
+        rows = filled_rows(self.problem.X, y, unweighted, self.origin, start, stop)[:, :-1]
+        rows -= self.offset
+        return rows
+
+    def apply(self, rows: Matrix) -> tuple[Matrix, Array]:
+        """Return the coordinates and the errors of `centred_rows`."""
+        size = self.axes.shape[1]
+        rotated = rows[:, :size] @ self.axes.T
+        predicted = (rotated @ self.coefs).reshape(len(rows), rows.shape[1] - size, -1)
+        return rotated, rows[:, size:, None] - predicted
+
+
+def _by_columns(summaries: Summaries, alphas: Vector) -> Iterator[tuple[Any, Array]]:
+    fits, problem = _Fits(summaries, alphas), summaries.problem
+    (n_rows, size), weights = problem.X.shape, problem.weights
+    step, decisive = max(FEWEST_ROWS, BLOCK_ENTRIES // (size + fits.coefs.shape[1])), []
     for start in range(0, n_rows, step):
-        rows = filled_rows(X, y, unweighted, origin, start, min(start + step, n_rows))[:, :-1]
-        rows -= offset
-        rotated = rows[:, :size] @ axes.T
-        errors = rows[:, size:, None] - (rotated @ coefs).reshape(len(rows), n_targets, -1)
-        leverage = np.square(rotated, out=rotated) @ inverses + problem.centred / summary.weight
-        if problem.weights is not None:
-            leverage *= problem.weights[start : start + step, None]
-        errors /= 1 - leverage[:, None]
-        yield errors
+        block = slice(start, min(start + step, n_rows))
+        rows = fits.centred_rows(block.start, block.stop)
+        if weights is not None:
+            rows[weights[block] == 0] = 0
+        rotated, errors = fits.apply(rows)
+        leverage = np.square(rotated, out=rotated) @ fits.inverses + fits.intercept_leverage
+        slack = 1 - (leverage if weights is None else leverage * weights[block, None])
+        if slack.min() < SMALLEST_SLACK:
+            found = np.flatnonzero(slack.min(axis=1) < SMALLEST_SLACK)
+            slack[found] = np.inf
+            decisive.extend(start + found)
+        errors /= slack[:, None]
+        yield block, errors
+    if decisive:
+        yield decisive, _beside_the_others(problem, decisive, alphas)
 
 
-def _by_rows(problem: Problem, alphas: Vector) -> Iterator[Array]:
-    y, _, roots = weighted_targets(problem)
-    # The direction that centring empties is given a value, and its share is taken out again below.
-    constant = problem.centred * roots / np.linalg.norm(roots)
-    squares, vectors, filling = _row_spectrum(problem, roots, constant, alphas.min())
-    inverses = 1 / (squares[:, None] + alphas)
-    diagonal = np.square(vectors).T @ inverses - constant[:, None] ** 2 / (filling + alphas)
-    solved = np.tensordot(vectors, (vectors @ y)[:, :, None] * inverses[:, None], (0, 0))
-    yield solved / (np.where(roots, roots, np.inf)[:, None] * diagonal)[:, None]
+def _beside_the_others(problem: Problem, chosen: list[int], alphas: Vector) -> Array:
+    """Return the errors of a few rows, from their own equations given the fit to all the others."""
+    weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights.copy()
+    roots = np.sqrt(weights[chosen])[:, None]
+    weights[chosen] = 0
+    fits = _Fits(Summaries(problem._replace(weights=weights)), alphas)
+    rotated, errors = fits.apply(np.vstack([fits.centred_rows(row, row + 1) for row in chosen]))
+    identity = np.eye(len(chosen))
+    for i, inverses in enumerate(fits.inverses.T):
+        # A = identity + spread @ spread.T, which is factorised without forming it.
+        spread = roots * np.insert(rotated * np.sqrt(inverses), 0, np.sqrt(fits.intercept_leverage), axis=1)
+        half = solve_triangular(np.linalg.qr(np.vstack((spread.T, identity)), mode="r"), identity)
+        factors = half @ (half.T @ (roots * errors[:, :, i]))
+        errors[:, :, i] = factors / (roots * np.square(half).sum(axis=1, keepdims=True))
+    return errors
 
 
-def _row_spectrum(
-    problem: Problem, roots: Vector, constant: Vector, alpha: float
-) -> tuple[Vector, Matrix, float]:
-    """Return the eigenvalues and eigenvectors of Z Z' + filling * constant constant', and that filling."""
-    X, n_rows = problem.X, len(roots)
+def _by_rows(problem: Problem, system: RowSystem, alphas: Vector) -> Array:
+    # The share of the filled direction, which is taken out of the inverse again.
+    filled = system.constant[:, None] ** 2 / (system.filling + alphas)
+    found = _by_cholesky(system, alphas) if len(alphas) <= MOST_FACTORISATIONS else None
+    if found is None:
+        squares, vectors = _row_spectrum(problem, system, alphas.min())
+        inverses = 1 / (squares[:, None] + alphas)
+        factors = np.tensordot(vectors, (vectors @ system.y)[:, :, None] * inverses[:, None], (0, 0))
+        found = factors, np.square(vectors).T @ inverses
+        filled *= len(vectors) == len(filled)
+    return found[0] / (system.roots[:, None] * (found[1] - filled))[:, None]
+
+
+def _by_cholesky(system: RowSystem, alphas: Vector) -> tuple[Array, Matrix] | None:
+    """Return the factors and the inverse's diagonal for each penalty, or None if they cannot be trusted."""
+    factors, diagonals = np.empty((*system.y.shape, len(alphas))), np.empty((len(system.y), len(alphas)))
+    for i, alpha in enumerate(alphas):
+        upper = system.factor(alpha)
+        if upper is None:
+            return None
+        factors[:, :, i] = dpotrs(upper, system.y)[0]
+        half = dtrtri(upper, overwrite_c=True)[0]
+        diagonals[:, i] = np.einsum("ij,ij->i", half, half)
+    return factors, diagonals
+
+
+def _row_spectrum(problem: Problem, system: RowSystem, alpha: float) -> tuple[Vector, Matrix]:
+    """Return the eigenvalues and eigenvectors of `system.filled(0)`, with or without the filled one."""
+    X, roots = problem.X, system.roots[:, None]
+    if system.products is not None:
+        squares, vectors = descending_eigh(system.filled(0.0))
+        if squares[-1] + alpha >= SMALLEST_SHARE * max(squares[0], system.lost):
+            return squares, vectors
     problem.table.require_finite(problem.n_jobs)
     if isinstance(X, SparseRows):
-        require_memory(6 * 8 * n_rows**2, f"Leaving out each of {n_rows:,} rows", "Pass cv=5.")
-        matrix = X.to_scipy().astype(np.float64)
-        products = (matrix @ matrix.T).toarray() * roots * roots[:, None]
-        products -= np.outer(constant, constant @ products)
-        products -= np.outer(products @ constant, constant)
-        mean = np.zeros(0)
-    else:
-        products, mean = row_gram(X, problem.weights, problem.centred)
-    filling = 0.0
-    if products is not None:
-        filling = products.trace() / n_rows
-        squares, vectors = descending_eigh(products + filling * np.outer(constant, constant))
-        if isinstance(X, SparseRows) or squares[-1] + alpha >= SMALLEST_SHARE * squares[0]:
-            return squares, vectors, filling
-    filling = alpha
-    left, values, _ = graded_svd(np.column_stack((roots[:, None] * (X - mean), np.sqrt(filling) * constant)))
-    return values**2, left.T, filling
+        # The longest columns would swamp the products. The others are replaced by a square root of theirs.
+        matrix = X.to_scipy()
+        order = np.argsort(-np.bincount(matrix.indices, np.abs(matrix.data), X.shape[1]), kind="stable")
+        X = matrix[:, order[: len(roots)]].toarray()
+        squares, vectors = descending_eigh(system.sparse_products(matrix[:, order[len(roots) :]]))
+        X = np.column_stack((X, vectors.T * np.sqrt(squares) / roots))
+    basis = np.eye(len(roots))
+    if problem.centred:
+        X, basis = np.subtract(X, X[roots.argmax()], dtype=np.float64), qr(roots)[0].T[1:]
+    left, values, _ = graded_svd(basis @ (roots * X))
+    return values**2, left.T @ basis

@@ -11,9 +11,9 @@ from fastml._core.parameters import check_choice, check_flag
 from fastml._core.sparse import SparseRows
 from fastml._core.types import Array, Data, Matrix, Vector
 from fastml.linear_model._least_squares_base import coefficients, read_problem, solve
-from fastml.linear_model._leave_one_out import is_tall, leave_one_out_errors
+from fastml.linear_model._leave_one_out import LeaveOneOut
 from fastml.linear_model._linear import LinearRegressor
-from fastml.linear_model._normal_equations import Problem, Summaries
+from fastml.linear_model._normal_equations import Problem
 from fastml.linear_model._ridge import Ridge, check_alphas
 
 
@@ -90,9 +90,12 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         problem, y_ndim = read_problem(
             self._check_table(X), y, sample_weight, self.fit_intercept, self.n_jobs
         )
-        summaries, state = Summaries(problem), {}
+        finish: Any = solve
+        state = {}
         if self.cv is None:
-            scores, results = self._leave_one_out(summaries, alphas, y_ndim)
+            left_out = LeaveOneOut(problem)
+            finish = left_out.solve
+            scores, results = self._leave_one_out(left_out, alphas, y_ndim)
             if self.store_cv_results:
                 state["cv_results_"] = (results[:, 0] if y_ndim == 1 else results).astype(problem.X.dtype)
         else:
@@ -101,33 +104,29 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         chosen, best_scores = alphas[best], scores[np.arange(len(best)), best]
         state["alpha_"] = chosen if len(best) > 1 else float(chosen[0])
         state["best_score_"] = best_scores if len(best) > 1 else float(best_scores[0])
-        problem = problem._replace(alphas=problem.alphas + chosen)
-        solution = summaries.solve(problem) if self.cv is None and is_tall(problem) else solve(problem)
+        solution = finish(problem._replace(alphas=problem.alphas + chosen))
         state |= coefficients(problem, solution, y_ndim, flat=len(solution.points) == 1)
         self._set_fitted(problem.table, **state)
         return self
 
-    def _leave_one_out(self, summaries: Summaries, alphas: Vector, y_ndim: int) -> tuple[Matrix, Any]:
+    def _leave_one_out(self, left_out: LeaveOneOut, alphas: Vector, y_ndim: int) -> tuple[Matrix, Any]:
         """Return each alpha's score, in one row or one per target, and what `cv_results_` would hold."""
-        y, weights = summaries.problem.y, summaries.problem.weights
-        if (len(y) if weights is None else np.count_nonzero(weights)) < 2:
-            raise ValueError("Leaving a row out needs at least 2 rows of weight above zero; got 1 sample.")
+        y, weights = left_out.problem.y, left_out.problem.weights
         results = np.empty((0, y.shape[1], len(alphas)))
         if self.store_cv_results or self.scoring is not None:
             require_memory(16 * y.size * len(alphas), "Keeping every row's result", "Use fewer alphas.")
-            results = np.empty((len(y), *results.shape[1:]))
-        totals, start = np.zeros(results.shape[1:]), 0
-        for errors in leave_one_out_errors(summaries, alphas):
-            rows = slice(start, start := start + len(errors))
+            results = np.zeros((len(y), *results.shape[1:]))
+        totals = np.zeros(results.shape[1:])
+        for rows, errors in left_out.errors(alphas):
             if self.scoring is None:
                 errors *= errors if weights is None else errors * weights[rows, None, None]
                 totals += errors.sum(axis=0)
             if len(results):
-                results[rows] = errors if self.scoring is None else y[rows, :, None] - errors
+                results[rows] = errors
         if self.scoring is None:
-            return -(totals if self.alpha_per_target else totals.mean(axis=0, keepdims=True)) / len(
-                y
-            ), results
+            totals = totals if self.alpha_per_target else totals.mean(axis=0, keepdims=True)
+            return -totals / len(y), results
+        np.subtract(y[:, :, None], results, out=results)
 
         from sklearn.metrics import get_scorer  # Slow to import, and seldom needed.
 

@@ -3,8 +3,11 @@
 import numpy as np
 from scipy.linalg import eigvalsh
 from scipy.linalg.lapack import dpocon, dpotrf, dpotrs
+from scipy.sparse import csr_array
 
-from fastml._core.types import Matrix, Vector
+from fastml._core.memory import require_memory
+from fastml._core.sparse import SparseRows
+from fastml._core.types import Matrix
 from fastml._primitives.row_gram import combine_rows, row_gram
 from fastml.linear_model._normal_equations import Problem, Solution, by_alpha
 
@@ -12,35 +15,67 @@ from fastml.linear_model._normal_equations import Problem, Solution, by_alpha
 LARGEST_CONDITION = 1e7
 
 
-def weighted_targets(problem: Problem) -> tuple[Matrix, Vector, Vector]:
-    """Return sqrt(weight) * (y - mean), the mean (or zeros), and sqrt(weight)."""
-    roots = np.ones(len(problem.y)) if problem.weights is None else np.sqrt(problem.weights)
-    mean = np.average(problem.y, axis=0, weights=problem.weights) * problem.centred
-    return roots[:, None] * (problem.y - mean), mean, roots
+class RowSystem:
+    """The equations (Z Z' + alpha) factors = y, where Z = sqrt(weight) * (X - mean), and y is likewise.
 
+    `products` is the upper triangle of Z Z', or None if it is out of range. `lost` is the size of the
+    sums that it was left from, which for sparse rows are not centred.
+    """
 
-def solve_wide(problem: Problem, *, with_singular: bool) -> Solution | None:
-    """Solve from the Gram matrix of the rows. Return None if it cannot be trusted."""
-    products, mean = row_gram(problem.X, problem.weights, problem.centred)
-    if products is None:
-        return None
-    (y, y_mean, roots), solution = weighted_targets(problem), Solution(problem)
-    typical = products.trace() / np.count_nonzero(roots)
-    # Centring, and each row of weight zero, leaves an empty direction. Filling it changes no answer.
-    filled = products + np.outer(roots, roots * (problem.centred * typical / (roots @ roots)))
-    diagonal = filled.diagonal() + typical * (roots == 0)
-    factors = np.empty(y.shape)
-    for alpha, targets in by_alpha(problem.alphas):
-        np.fill_diagonal(filled, diagonal + alpha)
-        upper, failed = dpotrf(filled)
-        smallest = 0.0 if failed else dpocon(upper, diagonal.max() + alpha)[0]
-        if not smallest > max(1 / LARGEST_CONDITION, (problem.rank_tol or 0) ** 2):
+    def __init__(self, problem: Problem) -> None:
+        X, weights = problem.X, problem.weights
+        self.roots = np.ones(X.shape[0]) if weights is None else np.sqrt(weights)
+        self.y_mean = np.average(problem.y, axis=0, weights=weights) * problem.centred
+        self.y = self.roots[:, None] * (problem.y - self.y_mean)
+        #: The direction that centring empties, or zeros.
+        self.constant = problem.centred * self.roots / np.linalg.norm(self.roots)
+        self.products: Matrix | None
+        if isinstance(X, SparseRows):
+            products = self.sparse_products(X.to_scipy())
+            self.lost = products.trace()
+            products -= np.outer(self.constant, self.constant @ products)
+            products -= np.outer(products @ self.constant, self.constant)
+            self.products = products if np.isfinite(self.lost) else None
+        else:
+            (self.products, self.mean), self.lost = row_gram(X, weights, problem.centred), 0.0
+        #: The eigenvalue given to empty directions, which changes no answer.
+        self.filling = 0.0 if self.products is None else self.products.trace() / np.count_nonzero(self.roots)
+
+    def sparse_products(self, matrix: csr_array) -> Matrix:
+        """Return the weighted products of uncentred sparse rows."""
+        n_rows = len(self.roots)
+        require_memory(8 * 8 * n_rows**2, f"Leaving out each of {n_rows:,} rows", "Pass cv=5.")
+        matrix = matrix.astype(np.float64)
+        return (matrix @ matrix.T).toarray() * self.roots * self.roots[:, None]
+
+    def filled(self, alpha: float) -> Matrix:
+        """Return the upper triangle of Z Z' + alpha, filled along `constant` and rows of weight zero."""
+        matrix = np.outer(self.filling * self.constant, self.constant).T  # Column-major, for LAPACK.
+        matrix += self.products
+        np.fill_diagonal(matrix, matrix.diagonal() + self.filling * (self.roots == 0) + alpha)
+        return matrix
+
+    def factor(self, alpha: float, tol: float = 0.0) -> Matrix | None:
+        """Return the Cholesky factor of `filled(alpha)`, or None if it cannot be trusted."""
+        if self.products is None:
             return None
-        factors[:, targets] = dpotrs(upper, y[:, targets])[0]
-    coef = combine_rows(roots[:, None] * factors, problem.X, mean)
-    solution.points[:, :-1], solution.points[:, -1] = coef, y_mean - coef @ mean
-    solution.rank = int(np.count_nonzero(roots)) - problem.centred
-    if with_singular:
-        values = eigvalsh(products, lower=False, overwrite_a=True, check_finite=False)[::-1]
-        solution.singular = np.sqrt(np.where(np.arange(len(values)) < solution.rank, values, 0.0))
-    return solution
+        matrix = self.filled(alpha)
+        least = max(matrix.diagonal().max(), self.lost / len(matrix)) * max(1 / LARGEST_CONDITION, tol**2)
+        upper, failed = dpotrf(matrix, overwrite_a=True)
+        return upper if not failed and (alpha > least or dpocon(upper, 1.0)[0] > least) else None
+
+    def solve(self, problem: Problem, *, with_singular: bool = False) -> Solution | None:
+        """Solve a problem on the same dense rows, with any penalties. Return None if it cannot be trusted."""
+        solution, factors = Solution(problem), np.empty(self.y.shape)
+        for alpha, targets in by_alpha(problem.alphas):
+            upper = self.factor(alpha, problem.rank_tol or 0.0)
+            if upper is None:
+                return None
+            factors[:, targets] = dpotrs(upper, self.y[:, targets])[0]
+        coef = combine_rows(self.roots[:, None] * factors, problem.X, self.mean)
+        solution.points[:, :-1], solution.points[:, -1] = coef, self.y_mean - coef @ self.mean
+        solution.rank = int(np.count_nonzero(self.roots)) - problem.centred
+        if with_singular:
+            values = eigvalsh(self.products, lower=False, check_finite=False)[::-1]
+            solution.singular = np.sqrt(np.where(np.arange(len(values)) < solution.rank, values, 0.0))
+        return solution

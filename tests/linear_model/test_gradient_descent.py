@@ -144,3 +144,18 @@ def test_bad_parameters_are_named(bad):
 
 def test_estimator_checks():
     check_estimator(GradientDescentRegressor(tol=1e-12))
+
+
+def test_sparse_rows_with_timestamps():
+    steps = np.arange(40.0)
+    X = np.c_[1.7e15 + steps, steps % 3 == 0]
+    model = GradientDescentRegressor(method="rows").fit(sparse.csr_array(X), 0.5 * steps + 2 * X[:, 1])
+    assert_allclose(model.coef_, [0.5, 2], rtol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["rows", "gram"])
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e-200, 1), (1, 1e-200)])
+def test_squares_that_underflow_are_refused(method, x_unit, y_unit):
+    signs = np.array([-1.0, 1, -1, 1])
+    with pytest.raises(ValueError, match="small to square"):
+        GradientDescentRegressor(method=method).fit(x_unit * signs[:, None], y_unit * signs)

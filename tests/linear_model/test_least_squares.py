@@ -256,6 +256,80 @@ def test_leave_one_out_is_the_same_as_refitting(n_columns, units, centred):
     assert_allclose(model.coef_, Ridge(model.alpha_, fit_intercept=centred).fit(X, y, weights).coef_)
 
 
+def assert_leave_one_out_is_exact(X, y, weights, form=np.asarray, n_alphas=1):
+    model = RidgeCV(0.125 * np.arange(1, n_alphas + 1), store_cv_results=True).fit(form(X), y, weights)
+    for row in range(4):
+        point = exact_ridge(X, y, 0.125, weights * (np.arange(len(y)) != row))
+        error = y[row] - y[row - 1] - (X[row] - X[row - 1]) @ point[1:]
+        error += np.average(
+            y[row - 1] - y - (X[row - 1] - X) @ point[1:], 0, weights * (np.arange(len(y)) != row)
+        )
+        assert_allclose(model.cv_results_[row, 0], weights[row] * error**2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e3, 1e6, 1e9])
+def test_leaving_out_rows_that_alone_decide_a_coefficient(unit):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(20, 2)), np.eye(20, 2) * unit]
+    assert_leave_one_out_is_exact(X, rng.normal(size=20), rng.integers(1, 4, 20))
+
+
+@pytest.mark.parametrize("n_present", [4, 12])
+def test_leave_one_out_ignores_rows_of_weight_zero(n_present):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(size=(20, 4)) * 1e7, rng.normal(size=20), 1.0 * (np.arange(20) < n_present)
+    assert_leave_one_out_is_exact(X, y, weights)
+    X[-1] = 1e200
+    alone = RidgeCV().fit(X[:n_present], y[:n_present])
+    assert_allclose(RidgeCV().fit(X, y, weights).best_score_ * 20, alone.best_score_ * n_present)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_alphas", [1, 12])
+@pytest.mark.parametrize(
+    ("origin", "unit", "others"), [(0, 1, 1), (1.7e9, 1, 1), (0, 1e8, 1), (0, 1e13, 1e7)]
+)
+def test_wide_leave_one_out_in_raw_units(form, n_alphas, origin, unit, others):
+    rng = np.random.default_rng(0)
+    X = np.c_[origin + unit * np.arange(6), rng.integers(0, 4, (6, 8)) * others].astype(float)
+    assert_leave_one_out_is_exact(X, rng.normal(size=6), rng.integers(1, 4, 6), form, n_alphas)
+
+
+def test_sparse_iteration_on_timestamps():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(80, 1100)) * (rng.random((80, 1100)) < 0.05), rng.normal(size=80)
+    X[:, 0] = rng.integers(0, 80, 80)
+    expected = direct_ridge(X, y, 1.0, np.ones(80))[1:]
+    X[:, 0] += 1.7e15
+    assert_allclose(Ridge(tol=1e-12).fit(sparse.csr_array(X), y).coef_, expected, atol=1e-9)
+
+
+def test_float32_shares_that_sum_to_one_are_dependent():
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.ones(3), 200)
+    model = LinearRegression().fit(shares.astype(np.float32), shares @ [1, 3, 8] + rng.normal(0, 0.01, 200))
+    assert model.rank_ == 2
+    assert_allclose(model.coef_, [-3, -1, 4], atol=0.02)
+
+
+@pytest.mark.parametrize(("unit", "weight"), [(1e-200, 1.0), (1e-15, 1e-300)])
+def test_squares_that_underflow_about_a_mean_of_zero(unit, weight):
+    signs = np.array([-1.0, 1, -1, 1])
+    assert_allclose(
+        LinearRegression().fit(unit * signs[:, None], signs, np.full(4, weight)).coef_, [1 / unit]
+    )
+
+
+def test_a_dependence_beside_correlated_columns_needs_no_qr():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(9000, 4)), rng.normal(size=9000)
+    X = np.c_[X[:, :3], X[:, 0] - X[:, 1], X[:, 2] + X[:, 1] + 1e-3 * X[:, 3]]
+    model = LinearRegression().fit(X, y)
+    assert "scatter" in model._summary_
+    assert_allclose(terms(model), direct_ridge(X, y, 0.0, np.ones(9000)), rtol=1e-7)
+    assert np.isnan(model.inference().standard_error).tolist() == [0, 1, 1, 0, 1, 0]
+
+
 def test_ridge_cv_with_a_scorer_or_folds():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20, 3))
