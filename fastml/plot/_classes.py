@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
+from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
 from fastml._core.parameters import check_integer
@@ -56,14 +57,22 @@ class Plane:
         return ax
 
 
-def decision_regions(model: Any, X: Data, y: Data, *, resolution: int = 500, ax: Axes | None = None) -> Axes:
+def _is_regressor(model: Any) -> bool:
+    """Any object with `predict` can be drawn, but scikit-learn can only ask one that has its tags."""
+    return hasattr(model, "__sklearn_tags__") and is_regressor(model)
+
+
+def decision_regions(
+    model: Any, X: Data, y: Data = None, *, resolution: int = 500, ax: Axes | None = None
+) -> Axes:
     """Shade each part of the plane by the class that a model predicts there, under the labelled points.
 
     Parameters
     ----------
     model : classifier, clusterer or pipeline, fitted on two columns
     X : array or frame of shape (n_samples, 2)
-    y : array of shape (n_samples,)
+    y : array of shape (n_samples,), optional
+        The classes, by which the points are coloured. By default, the model's predictions.
     resolution : int
         The number of predictions along each side, at most 4,000.
     ax : matplotlib Axes, optional
@@ -76,7 +85,9 @@ def decision_regions(model: Any, X: Data, y: Data, *, resolution: int = 500, ax:
     'column 0'
     """
     resolution = check_integer("resolution", resolution, at_least=2, at_most=4_000)
-    plane = Plane(X, check_rows(y, None))
+    if _is_regressor(model):
+        raise ValueError("model predicts numbers, not classes, so it has no regions. See fitted_curve.")
+    plane = Plane(X, model.predict(X) if y is None else y)
     across, _, table = plane.grid(resolution)
     predicted, places = encode_labels(np.asarray(model.predict(table)), "the prediction")
     # A class that is predicted but has no point here gets a colour and a legend entry all the same.
@@ -100,7 +111,7 @@ def neighbors(model: Any, X: Data, y: Data, query: Data, *, ax: Axes | None = No
     X : array or frame of shape (n_samples, 2)
         The rows that the model was fitted on, in the same order.
     y : array of shape (n_samples,), or None
-        The classes, by which the points are coloured.
+        The classes, by which the points are coloured. A regressor's targets are not drawn.
     query : two numbers
     ax : matplotlib Axes, optional
 
@@ -116,7 +127,7 @@ def neighbors(model: Any, X: Data, y: Data, query: Data, *, ax: Axes | None = No
     if asked.values.shape != (1, 2):
         raise ValueError(f"query must be one point of two numbers; got shape {asked.values.shape}.")
     asked.require_finite()
-    plane = Plane(X, y, also=asked.values)
+    plane = Plane(X, None if _is_regressor(model) else y, also=asked.values)
     search = model[-1] if isinstance(model, Pipeline) else model
     if learned(search, "n_samples_fit") != len(plane.points):
         raise ValueError("model must be a neighbours estimator that was fitted on exactly the rows of X.")
@@ -129,7 +140,11 @@ def neighbors(model: Any, X: Data, y: Data, query: Data, *, ax: Axes | None = No
     across, up, table = plane.grid(OUTLINE_POINTS)
     ruler = NearestNeighbors(n_neighbors=1, metric=search.metric, p=search.p).fit(prepare(point))
     beyond = ruler.kneighbors(prepare(table))[0].reshape(across.shape) - distances[0, -1]
-    label = f"query: {model.predict(point)[0]}" if hasattr(search, "classes_") else "query"
+    label = "query"
+    if hasattr(search, "classes_"):
+        label += f": {model.predict(point)[0]}"
+    elif _is_regressor(model):
+        label += ": " + ", ".join(f"{value:.4g}" for value in np.ravel(model.predict(point)))
 
     ax = axes_or_new(ax)
     if beyond.min() < 0:

@@ -1,6 +1,7 @@
 """Pictures made of lines: losses, a fitted curve, and scores against a parameter."""
 
 from collections.abc import Iterable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from fastml._core.targets import check_rows
-from fastml._core.types import Data, Vector
+from fastml._core.types import Array, Data, Vector
 from fastml.linear_model import DivergenceError, gradient_descent
-from fastml.plot._canvas import INK, add_legend, axes_or_new, by_label, color, label_axes
+from fastml.plot._canvas import INK, LITERAL, add_legend, axes_or_new, by_label, color, label_axes
 from fastml.plot._inputs import Columns, learned, name_of, padded_range
 
 CURVE_POINTS = 500
@@ -18,6 +19,8 @@ CURVE_POINTS = 500
 WIDE_SPAN = 50
 # A diverging loss is followed up to this many times the first, so that the other curves stay readable.
 HIGHEST_RISE = 100
+# An exact fit falls to rounding noise or to zero. Its loss is followed down to this share of the first.
+DEEPEST_FALL = 1e-12
 
 
 def loss_curves(fits: Any, *, ax: Axes | None = None) -> Axes:
@@ -43,9 +46,15 @@ def loss_curves(fits: Any, *, ax: Axes | None = None) -> Axes:
     for index, (label, (curve, _)) in enumerate(curves.items()):
         marker = "o" if len(curve) <= 30 else None
         entries.append((ax.plot(curve, color=color(index), marker=marker, markersize=3.5)[0], label))
-    ax.set_yscale(_scale_for(np.concatenate([curve for curve, _ in curves.values()])))
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     are_mistakes = all(counted for _, counted in curves.values())
+    losses = np.concatenate([curve for curve, _ in curves.values()])
+    floor = 0 if are_mistakes else DEEPEST_FALL * min(curve[0] for curve, _ in curves.values())
+    if floor > 0 and 0 <= np.nanmin(losses) < floor:
+        ax.set_yscale("log")
+        ax.set_ylim(floor, 3 * losses[np.isfinite(losses)].max())
+    else:
+        ax.set_yscale(_scale_for(losses))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     label_axes(ax, *(("epoch", "mistakes") if are_mistakes else ("step", "loss")))
     add_legend(ax, entries)
     return ax
@@ -54,6 +63,8 @@ def loss_curves(fits: Any, *, ax: Axes | None = None) -> Axes:
 def _curve_of(fit: Any) -> tuple[Vector, bool]:
     """Return a fit's curve, and whether it counts mistakes."""
     losses, mistakes = learned(fit, "loss_curve"), learned(fit, "mistakes")
+    if type(fit) in (list, tuple) and not all(map(np.isscalar, fit)):
+        raise ValueError('fits must be one fit, or a dict of labels to fits, as in {"slow": a, "fast": b}.')
     curve = np.asarray(next(found for found in (losses, mistakes, fit, ()) if found is not None))
     if curve.dtype.kind not in "iuf" or not curve.size or curve.ndim != 1:
         raise ValueError(f"fits must hold loss curves, or models that have one; got {type(fit).__name__}.")
@@ -105,7 +116,7 @@ def learning_rates(
     losses = np.concatenate(list(curves.values()))
     top = HIGHEST_RISE * losses[0]
     if (losses > top).any():
-        lowest = np.nanmin(losses)
+        lowest = max(np.nanmin(losses), DEEPEST_FALL * losses[0])
         ax.set_ylim(lowest / 2 if ax.get_yscale() == "log" else 0, top)
     return ax
 
@@ -160,6 +171,7 @@ def train_validation(
     ----------
     sweep : result of a `fastml.model_selection` sweep, or the values of the parameter
         A sweep holds scores, of which the highest is best. If none is above zero, they are drawn negated.
+        Values that are not all numbers, such as depths with None, are evenly spaced in the order given.
     train, validation : arrays of shape (n_values,) or (n_values, n_folds)
         With plain values, the errors, of which the lowest is best. A band shows the range of the folds.
     parameter : str, optional
@@ -188,7 +200,7 @@ def train_validation(
         raise ValueError(
             "Pass the result of a sweep, or the parameter's values with train and validation errors."
         )
-    values = check_rows(sweep, None, "sweep").astype(np.float64)
+    values, names = _positions(check_rows(sweep, None, "sweep"))
     order = np.argsort(values)
     values = values[order]
     series = {
@@ -208,11 +220,31 @@ def train_validation(
         ax.fill_between(
             values, folds.min(axis=1), folds.max(axis=1), color=color(index), alpha=0.15, linewidth=0
         )
-    entries.append((ax.axvline(best, color=INK, linestyle=":", linewidth=1), f"best: {best:g}"))
-    ax.set_xscale(_scale_for(values))
-    if ax.get_xscale() == "linear" and not (values % 1).any():
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    label = f"best: {names[int(best)]}" if names else f"best: {best:g}"
+    entries.append((ax.axvline(best, color=INK, linestyle=":", linewidth=1), label))
+    _mark_values(ax, values, names)
     ax.set_yscale(_scale_for(np.hstack(list(series.values()))) if sign > 0 else "linear")
     label_axes(ax, parameter or "parameter", measure)
     add_legend(ax, entries)
     return ax
+
+
+def _positions(values: Array) -> tuple[Vector, list[str]]:
+    """Return where a parameter's values go on an axis, and their names unless they are all finite numbers."""
+    if all(isinstance(value, Real) and np.isfinite(value) for value in values):
+        return values.astype(np.float64), []
+    return np.arange(float(len(values))), [str(value) for value in values]
+
+
+def _mark_values(ax: Axes, values: Vector, names: list[str]) -> None:
+    """Give the horizontal axis a scale and ticks that suit the sorted `values`."""
+    if names:
+        ax.set_xticks(values, names, **LITERAL)
+    elif _scale_for(values) == "log":
+        ax.set_xscale("log")
+    elif values[0] == 0 and _scale_for(values[values > 0]) == "log":  # As for penalties, with none first.
+        least = values[values > 0][0]
+        ax.set_xscale("symlog", linthresh=least)
+        ax.set_xlim(-0.3 * least, 2 * values[-1])
+    elif not (values % 1).any():
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -42,6 +42,26 @@ def test_a_diverging_rate_does_not_flatten_the_others(legend):
     assert ax.get_ylim()[0] < 19.9 < 69266.3 < ax.get_ylim()[1] < ax.lines[2].get_ydata().max()
 
 
+def test_a_loss_of_zero_keeps_the_logarithmic_axis():
+    for ax in (plot.loss_curves([8, 2, 1e-30, 0]), plot.learning_rates([1, 2, 3], [2, 4, 6], [0.1, 0.5, 2])):
+        assert ax.get_yscale() == "log"
+        assert 1e-13 < ax.get_ylim()[0] < 1e-10 < 8 < ax.get_ylim()[1]
+
+
+def test_values_that_are_not_numbers_keep_their_place(legend):
+    ax = plot.train_validation([8, 2, None], [1, 2, 0], [3, 4, 2])
+    assert ax.lines[1].get_xydata().tolist() == [[0, 3], [1, 4], [2, 2]]
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["8", "2", "None"]
+    assert legend(ax)[-1] == "best: None"
+
+
+def test_a_penalty_of_zero_does_not_crowd_the_small_ones():
+    ax = plot.train_validation([0, 0.001, 0.01, 1, 100], range(5), range(5))
+    places = ax.transScale.transform(ax.lines[0].get_xydata())[:, 0]
+    assert np.diff(places).min() > np.ptp(places) / 10
+    assert -0.001 < ax.get_xlim()[0] < 0
+
+
 def test_fitted_curve_of_a_frame():
     frame = pd.DataFrame({"temperature": x, "power": 3 * x + 20})
     model = GradientDescentRegressor().fit(frame[["temperature"]], frame["power"])
@@ -110,6 +130,7 @@ def test_given_axes_are_used_and_returned():
     [
         (lambda: plot.loss_curves({}), "fits is empty"),
         (lambda: plot.loss_curves("loss"), "must hold loss curves"),
+        (lambda: plot.loss_curves([gradient_descent(x, y)] * 2), "dict of labels"),
         (lambda: plot.learning_rates(x, y, []), "rates is empty"),
         (lambda: plot.cost_contours(x, y, gradient_descent(x, y)), "keep_path=True"),
         (lambda: plot.cost_contours(x, y, np.ones((4, 3))), "rows of 2"),

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 
 from fastml import perceptron_train, plot
 from fastml.linear_model import Perceptron
-from fastml.neighbors import KNeighborsClassifier, NearestNeighbors
+from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from fastml.preprocessing import StandardScaler
 
 HEALTHY = [[2.1, 55], [2.8, 60], [3.0, 58], [3.5, 63], [4.2, 66], [2.5, 57]]
@@ -39,6 +39,20 @@ def test_each_point_stands_on_its_own_colour(frame):
 def test_a_predicted_class_without_points_is_in_the_legend(legend):
     model = KNeighborsClassifier(1).fit([[0, 0], [1, 1], [2, 2]], [5, 6, 7])
     assert legend(plot.decision_regions(model, [[0, 0], [2, 2]], [5, 7], resolution=20)) == ["5", "7", "6"]
+
+
+def test_many_classes_have_colours_of_their_own_and_need_no_labels(legend):
+    X = np.column_stack([np.arange(12.0), np.arange(12) % 2])
+    ax = plot.decision_regions(KNeighborsClassifier(1).fit(X, range(12)), X, resolution=60)
+    assert legend(ax) == [str(label) for label in range(12)]
+    assert len({tuple(shade_at(ax, point)) for point in X}) == 12
+
+
+def test_a_regressor_has_neighbours_but_no_regions(legend):
+    model = KNeighborsRegressor(2).fit(PUMPS, PUMPS[:, 0])
+    assert legend(plot.neighbors(model, PUMPS, PUMPS[:, 0], [8, 84])) == ["2 nearest", "query: 7.8"]
+    with pytest.raises(ValueError, match="no regions"):
+        plot.decision_regions(model, PUMPS, STATES)
 
 
 def test_neighbours_through_a_scaler(legend):
