@@ -1,6 +1,7 @@
 """`fastml bench`: choose the cases, run them, and save and show the run."""
 
 import os
+import shlex
 from argparse import Namespace
 from functools import partial
 
@@ -25,13 +26,14 @@ def run(options: Namespace) -> int:
         show_table(Table(["ladder", "loop"], rows, [""] * len(rows), "Ladders", text_columns=2))
         return 0
     if options.mine and len(ladders) != 1:
-        raise UsageError(f"--mine needs exactly one ladder, as in: fastml bench knn --mine {options.mine}")
+        example = shlex.join(["fastml", "bench", "knn", "--mine", str(options.mine)])
+        raise UsageError(f"--mine needs exactly one ladder, as in: {example}")
     if options.mine and options.update:
         raise UsageError("--update is for fastml's own versions. Save a run that has --mine with --json.")
     if options.threads and options.threads > (cores := joblib.cpu_count()):
         raise UsageError(f"--threads is {options.threads}, but this process may use {count(cores, 'core')}.")
-    for path in (options.json, options.update, options.html):
-        require_writable(path)
+    require_writable(options.json or options.update)
+    require_writable(options.html, keep=(options.json, options.update, options.compare))
     measured = new_run(options.typed, options.threads)
     old = load_run(options.compare) if options.compare else None
     saved = load_run(options.update) if options.update and options.update.exists() else None
@@ -40,6 +42,8 @@ def run(options: Namespace) -> int:
         _drop_retired_sizes(saved)
 
     cases = _choose_cases(ladders, measured.threads, options)
+    if old and not {group.ladder for group in old.select("size")} & {ladder.name for ladder in ladders}:
+        raise UsageError(f"{options.compare} holds none of these ladders, so there is nothing to compare.")
     environment = os.environ if options.keep_blas else None
     time = partial(run_cases, mine=options.mine, seconds=options.seconds, environment=environment)
     try:

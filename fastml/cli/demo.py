@@ -12,7 +12,7 @@ from fastml.bench.cases import Part, find_ladder, first_size, table_cases
 from fastml.bench.results import Group, Run
 from fastml.bench.runner import new_run, run_cases
 from fastml.bench.tables import NOTHING, Table
-from fastml.cli.report import show_faults
+from fastml.cli.report import show_faults, show_noise
 from fastml.cli.terminal import say, show_table
 from fastml.linear_model import GradientDescentRegressor, Perceptron
 from fastml.neighbors import KNeighborsClassifier
@@ -38,6 +38,7 @@ def run(options: Namespace) -> int:
     run_cases(measured, cases, seconds=SECONDS, ceilings=False)
     for name in LADDERS:
         show_table(_loop_table(measured, name))
+    show_noise(measured)
     show_faults(measured)
     say(f"\nMedians on {measured.machine.cpu}, {units.count(measured.threads, 'thread')}.", "dim")
     say("Every step, beside other libraries: fastml bench knn --peers\nHow it is done: fastml lesson")

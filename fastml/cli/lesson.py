@@ -1,5 +1,6 @@
 """`fastml lesson`: the course's text, and the code behind each step."""
 
+import shlex
 from argparse import Namespace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from fastml.bench.errors import UsageError, require_choice
 from fastml.bench.listings import annotation, hot_loops
 from fastml.bench.results import PUBLISHED, load_run
 from fastml.bench.tables import Table
+from fastml.cli.report import require_writable
 from fastml.cli.terminal import say, show_markdown, show_table
 
 
@@ -19,6 +21,10 @@ def run(options: Namespace) -> int:
         if wants_source or options.starter is not None:
             raise UsageError("name a ladder first, as in: fastml lesson knn --starter")
         _list_lessons()
+    elif name == lessons.OPENING and (wants_source or options.starter is not None):
+        raise UsageError(
+            f"the lesson {name} has no ladder. All its code is in its text: fastml lesson {name}"
+        )
     elif options.starter is not None:
         _write_starter(find_ladder(name).name, Path(options.starter or f"my_{name}.py"))
     elif wants_source:
@@ -58,7 +64,8 @@ def _show_source(name: str, step: str | None, options: Namespace) -> None:
     elif options.diff:
         show_markdown(lessons.diff_block(name, step))
     elif options.assembly:
-        for loop in hot_loops(name, step):
+        loops = hot_loops(name, step)
+        for loop in [loop for loop in loops if loop.arithmetic] or loops:
             listing = "\n".join(line if line.endswith(":") else f"    {line}" for line in loop.lines)
             arithmetic = units.count(len(loop.arithmetic), "arithmetic instruction")
             heading = f"An inner loop of `{loop.function}`: {arithmetic}, {loop.on_vectors} on vectors."
@@ -69,6 +76,7 @@ def _show_source(name: str, step: str | None, options: Namespace) -> None:
         )
     else:
         page = Path(options.annotate or f"{name}-{step}.html")
+        require_writable(page)
         page.write_bytes(annotation(name, step))
         say(f"Yellow lines still call into Python: {page.resolve().as_uri()}")
 
@@ -76,5 +84,7 @@ def _show_source(name: str, step: str | None, options: Namespace) -> None:
 def _write_starter(name: str, path: Path) -> None:
     if path.exists():
         raise UsageError(f"{path} already exists, and may hold your work. Name another file after --starter.")
+    if path.suffix not in (".py", ".pyx"):
+        raise UsageError(f"--starter takes the name of a file to write, such as my_{name}.py; got {path}.")
     path.write_text(lessons.starter(name), "utf-8")
-    say(f"Wrote {path}. Edit it, then run: fastml bench {name} --quick --mine {path}")
+    say(f"Wrote {path}. Edit it, then run: fastml bench {name} --quick --mine {shlex.quote(str(path))}")

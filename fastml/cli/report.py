@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Iterable
 from pathlib import Path
 
 from fastml.bench import tables
@@ -12,20 +13,28 @@ from fastml.bench.ranking import Ranking
 from fastml.bench.results import PUBLISHED, Run, load_run
 from fastml.cli.terminal import say, show_table
 
+# A run is called noisy when over this share of its timings have a spread wider than this.
+NOISY_SHARE, WIDE_SPREAD = 0.15, 0.25
+
 
 def run(options: Namespace) -> int:
-    require_writable(options.html)
+    require_writable(options.html, keep=(options.run, options.compare))
     old = load_run(options.compare) if options.compare else None
     return present(load_run(options.run or PUBLISHED), old, options)
 
 
-def require_writable(path: Path | None) -> None:
-    """Refuse a file that could not be written, before minutes go into its contents."""
-    if path is not None and (path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK))):
-        cause = (
-            "it is a folder" if path.is_dir() else f"there is no folder {path.parent} that you can write to"
-        )
-        raise UsageError(f"cannot write {path}: {cause}.")
+def require_writable(path: Path | None, keep: Iterable[Path | None] = ()) -> None:
+    """Refuse a file that could not be written or is one to `keep`, before minutes go into its contents."""
+    if path is None:
+        return
+    if path.is_dir():
+        raise UsageError(f"cannot write {path}: it is a folder.")
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise UsageError(f"cannot write {path}: there is no folder {path.parent} that you can write to.")
+    if path.resolve() in [other.resolve() for other in keep if other]:
+        raise UsageError(f"cannot write {path}: this command also uses it for something else.")
+    if path.suffix in (".py", ".pyx") and path.exists():
+        raise UsageError(f"cannot write {path}: it is source code, and may hold your work.")
 
 
 def show_setup(measured: Run) -> None:
@@ -36,6 +45,20 @@ def show_setup(measured: Run) -> None:
             say(f"{name}: {fact}", "dim")
     for blas in measured.blas:
         say(f"BLAS: {blas}", "red" if blas.narrowed else "dim")
+
+
+def show_noise(measured: Run) -> None:
+    """Warn if the timings scatter as they do on a busy machine, where a ratio can be off a hundredfold."""
+    timings = [
+        result.timing for group in measured.select("size") for result in group.results if result.timing
+    ]
+    wide = sum((timing.q3 - timing.q1) / 2 > WIDE_SPREAD * timing.median for timing in timings)
+    if wide > max(1, NOISY_SHARE * len(timings)):
+        say(
+            f"\n{wide} of {len(timings)} timings spread by more than ±{WIDE_SPREAD:.0%}. If other programs "
+            "were running, close them and measure again: they distort the ratios and the ceilings.",
+            "yellow",
+        )
 
 
 def show_faults(measured: Run) -> None:
@@ -60,6 +83,7 @@ def show_run(measured: Run) -> None:
         show_setup(measured)
     if contests := tables.largest_contests(measured):
         show_table(tables.contest_table(contests))
+    show_noise(measured)
     show_faults(measured)
     if any(result.name == MINE for group in measured.groups for result in group.results):
         ranking = Ranking(measured)

@@ -12,7 +12,7 @@ from fastml.bench import rank
 from fastml.bench.cases import MINE, Case, first_size
 from fastml.bench.errors import EXTRA_MODULES
 from fastml.bench.ranking import Ranking
-from fastml.bench.results import Timing, load_run, save_run
+from fastml.bench.results import Group, Result, Timing, load_run, save_run
 from fastml.bench.runner import new_run, run_cases
 from fastml.cli.terminal import column_blocks
 from fastml.ladders.registry import load_ladder
@@ -84,6 +84,31 @@ def test_a_regression_sets_the_exit_status_and_update_keeps_other_ladders(fastml
     updated = load_run(Path("run.json"))
     assert [group.ladder for group in updated.groups] == ["descent", "descent_gram"]
     assert updated.groups[0] == run.groups[0]
+
+
+def save_timings(*upper_quartiles):
+    run = new_run("test")
+    results = [Result(f"v{i}", "step", timing=Timing(1, 1, 1, q3, 9)) for i, q3 in enumerate(upper_quartiles)]
+    run.groups.append(Group("knn", "1kx32", "size", "quick", run.threads, results))
+    save_run(run, Path("run.json"))
+
+
+def test_scattered_timings_get_a_warning(fastml):
+    save_timings(1.1, 1.4, 1.1, 3)
+    assert "measure again" not in fastml("report", "run.json").out
+    save_timings(1.1, 1.6, 1.1, 3)
+    assert "2 of 4 timings spread" in fastml("report", "run.json").out
+
+
+def test_a_comparison_with_another_ladder_is_refused_before_any_timing(fastml):
+    save_timings(1.1)
+    status, out, err = fastml(*QUICKLY, "--compare", "run.json")
+    assert (status, out) == (2, "")
+    assert "none of these ladders" in err
+
+
+def test_a_file_name_is_quoted_in_the_command_to_copy(fastml):
+    assert fastml("lesson", "knn", "--starter", "my $try.py").out.endswith("--mine 'my $try.py'\n")
 
 
 def test_a_table_too_wide_for_the_terminal_goes_on_below():
