@@ -169,16 +169,31 @@ def largest_curvature(route: RowRoute | GramRoute, rule: Rule) -> float:
     vector, previous = vector / np.sqrt(np.square(vector).sum()), np.zeros(len(root))
     diagonal, beside = [], [0.0]
     for _ in range(min(LANCZOS_STEPS, len(root))):
-        direction = root * vector
-        sums = route.curvature_sums(direction)
-        sums[:ERROR] += rule.alpha * direction[:-1]
-        image = sums[: len(root)] * root * (2 * rule.factor / sums[WEIGHT])
-        diagonal.append((image * vector).sum())
-        image -= diagonal[-1] * vector + beside[-1] * previous
-        beside.append(np.sqrt(np.square(image).sum()))
-        if not beside[-1] > 1e-7 * max(diagonal):
+        sums = route.curvature_sums(root * vector)
+        along, across = _lanczos_step(sums, root, rule.alpha, rule.factor, beside[-1], vector, previous)
+        diagonal.append(along)
+        beside.append(across)
+        if not across > 1e-7 * max(diagonal):
             break
-        vector, previous = image / beside[-1], vector
     if not np.isfinite(beside[-1]):
         return np.nan
     return float(dsterf(diagonal, beside[1:-1])[0][-1] if len(diagonal) > 1 else diagonal[0])
+
+
+@kernel
+def _lanczos_step(
+    sums: Vector, root: Vector, alpha: float, factor: float, beside: float, vector: Vector, previous: Vector
+) -> tuple[float, float]:
+    """Advance `vector` and `previous`, using up `sums`. Return the tridiagonal matrix's next two entries."""
+    scale, along, squares = 2 * factor / sums[WEIGHT], 0.0, 0.0
+    for i in range(len(root)):
+        penalty = alpha * root[i] * vector[i] if i < len(root) - 1 else 0.0
+        sums[i] = (sums[i] + penalty) * root[i] * scale
+        along += sums[i] * vector[i]
+    for i in range(len(root)):
+        sums[i] -= along * vector[i] + beside * previous[i]
+        squares += sums[i] * sums[i]
+    across = np.sqrt(squares)
+    for i in range(len(root)):
+        previous[i], vector[i] = vector[i], sums[i] / across
+    return along, across

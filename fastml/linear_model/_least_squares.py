@@ -26,8 +26,8 @@ class LinearRegression(_LeastSquares):
         X is never changed, whatever this says.
     tol : float, optional
         Treat a column as dependent when the others leave less than this share of its centred length.
-        By default only rounding error is discounted. For sparse X of over 1,000 columns it is instead the
-        relative gradient at which iteration stops, 1e-8 by default.
+        By default only rounding error is discounted: 5e-7 for float32. For sparse X of over 1,000 columns
+        it is instead the relative gradient at which iteration stops, 1e-8 by default.
     n_jobs : int, optional
         Threads; all cores by default.
     positive : bool

@@ -15,7 +15,7 @@ from scipy.linalg.lapack import dpotrs, dtrtri
 from fastml._core.sparse import SparseRows, to_sparse_rows
 from fastml._core.table import Table, read_only
 from fastml._core.types import Array, Indices, Matrix, Vector
-from fastml._primitives.gram import filled_rows, kernel_arguments
+from fastml._primitives.gram import LARGEST_VALUE, filled_rows, kernel_arguments
 from fastml._primitives.root import graded_svd
 from fastml._primitives.spectrum import SMALLEST_SHARE, column_spectrum, descending_eigh
 from fastml.linear_model._least_squares_base import solve
@@ -186,6 +186,8 @@ def _row_spectrum(problem: Problem, system: RowSystem, alpha: float) -> tuple[Ve
         if squares[-1] + alpha >= SMALLEST_SHARE * max(squares[0], system.lost):
             return squares, vectors
     problem.table.require_finite(problem.n_jobs)
+    if np.abs(X.data if isinstance(X, SparseRows) else X).max(initial=0) > LARGEST_VALUE:
+        raise ValueError("X has values too large to square. Rescale it.")
     if isinstance(X, SparseRows):
         # The longest columns would swamp the products. The others are replaced by a square root of theirs.
         matrix = X.to_scipy()

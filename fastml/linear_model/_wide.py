@@ -22,6 +22,7 @@ class RowSystem:
     sums that it was left from, which for sparse rows are not centred.
     """
 
+    @np.errstate(all="ignore")
     def __init__(self, problem: Problem) -> None:
         X, weights = problem.X, problem.weights
         self.roots = np.ones(X.shape[0]) if weights is None else np.sqrt(weights)

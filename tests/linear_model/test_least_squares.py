@@ -295,6 +295,12 @@ def test_wide_leave_one_out_in_raw_units(form, n_alphas, origin, unit, others):
     assert_leave_one_out_is_exact(X, rng.normal(size=6), rng.integers(1, 4, 6), form, n_alphas)
 
 
+@pytest.mark.parametrize("shape", [(20, 3), (3, 20)])
+def test_leave_one_out_refuses_squares_that_overflow(shape):
+    with pytest.raises(ValueError, match="too large"):
+        RidgeCV().fit(1e200 * np.eye(*shape), np.arange(shape[0]))
+
+
 def test_sparse_iteration_on_timestamps():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(80, 1100)) * (rng.random((80, 1100)) < 0.05), rng.normal(size=80)
