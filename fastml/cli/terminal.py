@@ -1,5 +1,6 @@
 """Tables and Markdown in the terminal."""
 
+import re
 import sys
 
 from rich.console import Console
@@ -11,6 +12,8 @@ from fastml.bench.tables import Table
 # The most for prose: as wide as the source that it shows.
 WIDTH = 114
 GAP = "  "
+#: A table of figures, as `Table.markdown` writes it.
+FIGURES = re.compile(r"^(\| .*\n\| --- \| --: .*(?:\n\| .*)+)", re.M)
 STYLES = {
     **{"shipped": "bold green", "mine": "bold yellow", "peer": "magenta", "ordinary": "cyan"},
     **dict.fromkeys(("missing", "skipped"), "dim"),
@@ -42,7 +45,7 @@ def column_blocks(widths: list[int], room: int) -> list[list[int]]:
 
 def show_table(table: Table) -> None:
     """Print a table between its title and its notes. No cell is ever cut or folded."""
-    say(f"\n{table.title}", "bold")
+    say(f"\n{table.title}" if table.title else "", "bold")
     widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
     pads = [str.ljust if i < table.text_columns else str.rjust for i in range(len(widths))]
     room = _console().width if sys.stdout.isatty() else sys.maxsize
@@ -59,7 +62,14 @@ def show_table(table: Table) -> None:
 
 def show_markdown(text: str) -> None:
     """Print Markdown: drawn for a terminal, and as it is for a file or a pipe."""
-    if sys.stdout.isatty():
-        _console().print(Markdown(text, code_theme="ansi_dark", hyperlinks=False))
-    else:
+    if not sys.stdout.isatty():
         print(text.rstrip())
+        return
+    for part in FIGURES.split(text):
+        if FIGURES.fullmatch(part):  # Rich would cut the versions' names to fit a narrow terminal.
+            lines = re.sub(r"\\([^|])", r"\1", part).splitlines()
+            header, _, *rows = (line[2:-2].split(" | ") for line in lines)
+            show_table(Table(header, rows, [""] * len(rows)))
+            say()
+        else:
+            _console().print(Markdown(part, code_theme="ansi_dark", hyperlinks=False))

@@ -14,7 +14,8 @@ from fastml.bench.errors import EXTRA_MODULES
 from fastml.bench.ranking import Ranking
 from fastml.bench.results import Group, Result, Timing, load_run, save_run
 from fastml.bench.runner import new_run, run_cases
-from fastml.cli.terminal import column_blocks
+from fastml.bench.tables import Table
+from fastml.cli.terminal import column_blocks, show_markdown
 from fastml.ladders.registry import load_ladder
 
 QUICKLY = ("bench", "descent", "--quick", "--seconds", "0")
@@ -109,6 +110,17 @@ def test_a_comparison_with_another_ladder_is_refused_before_any_timing(fastml):
 
 def test_a_file_name_is_quoted_in_the_command_to_copy(fastml):
     assert fastml("lesson", "knn", "--starter", "my $try.py").out.endswith("--mine 'my $try.py'\n")
+
+
+def test_a_narrow_terminal_cuts_no_figure_of_a_lesson(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    row = ["cython_four_rows*", "1.25 ms", "<0.5 MB", "12,345x"]
+    table = Table(["version", "median", "memory", "vs Python"], [row], [""], notes=["A note."])
+    show_markdown(f"**Before.**\n\n{table.markdown()}\n\nAfter.")
+    out = capsys.readouterr().out
+    assert all(text in out for text in (*row, "Before.", "A note.", "After."))
+    assert "\\" not in out
 
 
 def test_a_table_too_wide_for_the_terminal_goes_on_below():
