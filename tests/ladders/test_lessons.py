@@ -70,7 +70,7 @@ def test_commands_in_the_course_are_understood():
     texts = [*map(lesson_text, written_lessons()), (ROOT / "docs" / "course.md").read_text("utf-8")]
     text = "\n".join(texts)
     commands = re.findall(r"`fastml ([^`]+)`", text)
-    commands += re.findall(r"^fastml (.+)", "".join(blocks(text, "console")), re.MULTILINE)
+    commands += re.findall(r"^fastml ([^>\n]+)", "".join(blocks(text, "console")), re.MULTILINE)
     assert len(commands) > 20
     for command in commands:
         options = build_parser().parse_args(shlex.split(command))

@@ -24,6 +24,6 @@ def run(X: Matrix, queries: Matrix, k: int) -> Indices:
         np.subtract(half_norms, scores, out=scores)
         for place, row in enumerate(scores, start):
             kept = np.flatnonzero(row <= np.partition(row, k - 1)[k - 1] + 0 * slack[place])
-            # Your turn: widen the limit above, and order the kept rows by their true distances.
+            # Your turn: replace the 0 above, and order the kept rows by their true distances.
             nearest[place] = kept[:k]
     return nearest
