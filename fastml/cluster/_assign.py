@@ -1,9 +1,10 @@
 """Passes over the rows for one position of the centres: nearest centres, totals and distances."""
 
 import math
+import threading
 from collections.abc import Callable
-from functools import cached_property, partial
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +14,14 @@ from fastml._core.sparse import SparseRows, row_cost, to_sparse_rows
 from fastml._core.table import Table, read_only
 from fastml._core.threads import thread_count
 from fastml._core.types import Array, Indices, Matrix, Vector
-from fastml._primitives.panels import Frame, choose_frame, place_rows, rounding_bound, write_panels
+from fastml._primitives.panels import (
+    LARGEST_NORM,
+    Frame,
+    choose_frame,
+    place_rows,
+    rounding_bound,
+    write_panels,
+)
 from fastml._primitives.tile import TILE_ROWS, aligned_zeros, round_up, tile_columns
 from fastml.cluster._bounds import PANEL, THREAT_PADDING, Bounds, find_threatened
 from fastml.cluster._exact import (
@@ -43,7 +51,7 @@ LONGEST_BLOCK = 20_000_000
 SHORTEST_MOVES = 2_000_000
 # A list of this many rows stays in the second-level cache.
 LISTED_ROWS = 32_768
-UNWEIGHTED, NEVER, NO_SQUARES = read_only(np.empty(0)), np.empty(0), np.empty((0, 2))
+UNWEIGHTED, NEVER = read_only(np.empty(0)), np.empty(0)
 
 
 def new_marks(n_rows: int, n_clusters: int) -> Marks:
@@ -66,13 +74,26 @@ def scale_of(centres: Matrix) -> float:
 
 def merge_totals(total: Totals, more: Totals) -> Totals:
     """Add `more` to `total`, in place."""
-    for sums, extra in zip(total, more, strict=True):
-        sums += extra
+    np.add(total.offsets, more.offsets, total.offsets)
+    np.add(total.tallies, more.tallies, total.tallies)
     return total
 
 
+@cache
+def _rounding(n_columns: int, dtype: Any) -> tuple[float, float]:
+    relative, floor = rounding_bound(n_columns, dtype)
+    return 2 * relative, 2 * floor  # Twice the bound, since the rows' norms are summed in `dtype` too.
+
+
+def _narrowed(frame: Frame) -> Frame:
+    """Return the frame in float32 if that holds it exactly: float32 rows are then placed with no widening."""
+    centre = frame.centre.clip(-LARGEST_NORM, LARGEST_NORM).astype(np.float32)
+    exact = 1 / LARGEST_NORM < frame.scale < LARGEST_NORM and (centre == frame.centre).all()
+    return Frame(centre, frame.scale) if exact else frame
+
+
 class Assigner:
-    """The rows of X against C-ordered float64 centres, which must not change while it is in use.
+    """The rows of X against C-ordered float64 centres, which may move if `renew` is then called.
 
     Distances are in the scale of `frame`; without one, in a scale chosen from the centres.
     """
@@ -80,22 +101,33 @@ class Assigner:
     def __init__(self, X: Any, values: Matrix, frame: Frame | None, n_jobs: int | None) -> None:
         self.sparse = isinstance(X, SparseRows)
         self.X, self.frame, self.n_jobs = X, frame, n_jobs
+        scale = 1.0 if self.sparse else scale_of(values) if frame is None else frame.scale
+        self.centres = Centres(values, scale, np.empty((len(values) * self.sparse, 2)))
+        self._batches: dict[tuple[int, Any], Batch] = {}
+        self.renew()
+
+    def renew(self) -> Self:
+        """Take account of where the centres now stand."""
+        vars(self).pop("_in_float64", None)
         if self.sparse:
-            self.centres = Centres(values, 1.0, np.empty((len(values), 2)))
-            for_blocks(sum_squares, (values, self.centres.squares), 3 * X.shape[1], n_jobs)
-        elif frame is None:
-            self.centres = Centres(values, scale_of(values), NO_SQUARES)
-        else:
-            self.centres = Centres(values, frame.scale, NO_SQUARES)
+            values, _, squares = self.centres
+            for_blocks(sum_squares, (values, squares), 3 * values.shape[1], self.n_jobs)
+        return self
+
+    @cached_property
+    def _frames(self) -> tuple[Frame, Frame]:
+        """The frame of the filters, and the same as the float32 filter reads it."""
+        frame = self.frame or choose_frame(self.centres.values)
+        return frame, _narrowed(frame) if self.X.dtype == np.float32 else frame
 
     def _place(self, dtype: Any, order: Indices | None = None) -> Placed:
         values = read_only(self.centres.values if order is None else self.centres.values[order])
-        frame = self.frame or choose_frame(values)
+        frame, narrow = self._frames
         placed, norms = place_rows(
             values, frame, dtype, 0, len(values), TILE_ROWS if order is None else PANEL
         )
-        # Twice the bound, since the rows' norms are summed in `dtype` too.
-        relative, floor = (2 * part for part in rounding_bound(values.shape[1], dtype))
+        frame = narrow if dtype is np.float32 else frame
+        relative, floor = _rounding(values.shape[1], dtype)
         return Placed(frame, placed, (norms * (1 - relative)).astype(dtype), relative, floor)
 
     @cached_property
@@ -109,11 +141,18 @@ class Assigner:
         if self.sparse:
             dots = np.empty(prepared.shape[1])
             return rows[: filter_sparse(self.X, rows, self.centres, prepared, marks, dots)]
-        dtype = prepared.values.dtype
-        shape = self.X.shape[1], tile_columns(dtype)
-        found = np.empty(shape[1], np.int32), np.empty(shape[1], dtype)
-        room = Batch(aligned_zeros(shape, self.X.dtype), aligned_zeros(shape, dtype), *found)
-        return rows[: filter_dense(self.X, rows, prepared, marks, room)]
+        return rows[: filter_dense(self.X, rows, prepared, marks, self._batch(prepared.values.dtype))]
+
+    def _batch(self, dtype: Any) -> Batch:
+        key = threading.get_ident(), dtype
+        if key not in self._batches:
+            shape = self.X.shape[1], tile_columns(dtype)
+            # Aligned, or two threads' small arrays would share a cache line.
+            found = aligned_zeros(shape[1:], np.int32), aligned_zeros(shape[1:], dtype)
+            self._batches[key] = Batch(
+                aligned_zeros(shape, self.X.dtype), aligned_zeros(shape, dtype), *found
+            )
+        return self._batches[key]
 
     def _filter_by_groups(
         self, placed: Placed, panels: Array, bounds: Bounds, rows: Indices, marks: Marks

@@ -19,7 +19,7 @@ SLACK = 1e-9
 WORD = 64
 # Scattered rows are asked for this far ahead: about one trip to memory.
 ROWS_AHEAD = 8
-#: The columns of `Totals.tallies`.
+#: The columns of `Totals.tallies`, which `_ledger.pyx` also names.
 WEIGHT, INERTIA, MEMBERS, ARRIVALS = range(4)
 
 
@@ -79,20 +79,23 @@ def prefetch_ends(X: Any, row: Any) -> Any:
 
 @by_type
 def _hold(X: Any, row: Any, held: Any) -> Any:
-    """Copy a dense row, of any layout, into the contiguous `held`."""
+    """Copy a dense row that is not contiguous into `held`."""
 
     def dense(X: Matrix, row: int, held: Vector) -> None:
         for column in range(X.shape[1]):
             held[column] = entry(X, (row, column))
 
-    return dense if isinstance(X, types.Array) else lambda X, row, held: None
+    return dense if isinstance(X, types.Array) and X.layout != "C" else lambda X, row, held: None
 
 
 @by_type
 def squared_gap(X: Any, row: Any, held: Any, centres: Any, centre: Any) -> Any:
     """Return the scaled squared distance from the held row to a centre."""
 
-    def dense(X: Matrix, row: int, held: Vector, centres: Centres, centre: int) -> float:
+    def in_place(X: Matrix, row: int, held: Vector, centres: Centres, centre: int) -> float:
+        return squared_distance(X[np.uintp(row)], centres.values[np.uintp(centre)], centres.scale)
+
+    def copied(X: Matrix, row: int, held: Vector, centres: Centres, centre: int) -> float:
         return squared_distance(held, centres.values[centre], centres.scale)
 
     def sparse(X: Any, row: int, held: Vector, centres: Centres, centre: int) -> float:
@@ -105,24 +108,20 @@ def squared_gap(X: Any, row: Any, held: Any, centres: Any, centre: Any) -> Any:
             high, low = _add_exactly(high, low, -(value**2))
         return met + max(high + low, 0.0)
 
-    return dense if isinstance(X, types.Array) else sparse
+    return sparse if not isinstance(X, types.Array) else in_place if X.layout == "C" else copied
 
 
 @by_type
-def _add_offset(X: Any, row: Any, held: Any, centres: Any, centre: Any, weight: Any, sums: Any) -> Any:
-    """Add the held row's weighted offset to `sums`. For a sparse row, the caller subtracts the centre."""
+def _add_offset(X: Any, row: Any, centres: Any, centre: Any, weight: Any, sums: Any) -> Any:
+    """Add the row's weighted offset to `sums`. For a sparse row, the caller subtracts the centre."""
 
-    def dense(
-        X: Matrix, row: int, held: Vector, centres: Centres, centre: int, weight: float, sums: Vector
-    ) -> None:
+    def dense(X: Matrix, row: int, centres: Centres, centre: int, weight: float, sums: Vector) -> None:
         for column in range(len(sums)):
             sums[column] += weight * (
-                (held[column] - entry(centres.values, (centre, column))) * centres.scale
+                (entry(X, (row, column)) - entry(centres.values, (centre, column))) * centres.scale
             )
 
-    def sparse(
-        X: Any, row: int, held: Vector, centres: Centres, centre: int, weight: float, sums: Vector
-    ) -> None:
+    def sparse(X: Any, row: int, centres: Centres, centre: int, weight: float, sums: Vector) -> None:
         add_scaled(sums, weight, row_of(X, row))
 
     return dense if isinstance(X, types.Array) else sparse
@@ -203,7 +202,7 @@ def measure_own(
     """Write the scaled squared distance from each of rows start..stop to its own centre."""
     for row in range(start, stop):
         _hold(X, row, held)
-        gaps[row] = squared_gap(X, row, held, centres, labels[row])
+        gaps[np.uintp(row)] = squared_gap(X, row, held, centres, entry(labels, row))
 
 
 @kernel
@@ -236,4 +235,4 @@ def add_moves(
             tallies[WEIGHT] += sign * weight
             tallies[INERTIA] += sign * weight * squared_gap(X, row, held, centres, centre)
             tallies[MEMBERS] += sign
-            _add_offset(X, row, held, centres, centre, sign * weight, totals.offsets[centre])
+            _add_offset(X, row, centres, centre, sign * weight, totals.offsets[centre])

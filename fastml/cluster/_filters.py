@@ -14,13 +14,27 @@ from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, store
 from fastml._primitives.chunks import transpose_four
 from fastml._primitives.distance import EIGHT_LANES
-from fastml._primitives.lanes import convert, fma, maximum, minimum, repeat, select, sqrt, width, zeros
+from fastml._primitives.lanes import (
+    bits,
+    convert,
+    fma,
+    lowest_bit,
+    maximum,
+    minimum,
+    repeat,
+    select,
+    sqrt,
+    width,
+    zeros,
+)
 from fastml._primitives.panels import LARGEST_NORM, Frame
 from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, dot_tile
 from fastml.cluster._exact import Centres, Marks, mark, prefetch_ends, squared_gap
 
 # A centre too far out to be placed is further than FAR from every row whose squared norm is under NEAR.
 NEAR, FAR = LARGEST_NORM / 100, LARGEST_NORM / 10
+# Listed rows that lie closer than this are fetched ahead by the processor itself.
+STREAMED_ENTRIES = 32
 # One walk along a sparse row serves a cache line of centres.
 SPARSE_LANES = 8
 EPSILON = float(np.finfo(np.float64).eps)
@@ -92,7 +106,7 @@ def _gather(X: Matrix, rows: Indices, frame: Frame, raw: Matrix, panel: Matrix) 
             out = raw[column, lane:]
             out[0], out[1] = entry(X, (r0, column)), entry(X, (r1, column))
             out[2], out[3] = entry(X, (r2, column)), entry(X, (r3, column))
-    wide = convert(norms, np.float64)
+    wide = convert(norms, frame.centre.dtype)
     for column in range(X.shape[1]):
         placed = convert((load(raw, (column, 0), wide) - frame.centre[column]) * frame.scale, panel.dtype)
         store(panel, (column, 0), placed)
@@ -115,8 +129,9 @@ def filter_dense(X: Matrix, rows: Indices, placed: Placed, marks: Marks, room: B
     for first in range(0, len(rows), lanes):
         batch = rows[first : first + lanes]
         norms = _gather(X, batch, placed.frame, room.raw, panel)
-        for row in rows[first + lanes : first + 2 * lanes]:
-            prefetch_ends(X, row)
+        if (entry(batch, len(batch) - 1) - entry(batch, 0)) * X.shape[1] > STREAMED_ENTRIES * lanes:
+            for row in rows[first + lanes : first + 2 * lanes]:
+                prefetch_ends(X, row)
         far = repeat(FAR, norms)
         ranking = convert(zeros(panel.dtype, TILE_REGISTERS), np.int32), far, far
         for centre in range(0, len(placed.values), TILE_ROWS):
@@ -129,14 +144,15 @@ def filter_dense(X: Matrix, rows: Indices, placed: Placed, marks: Marks, room: B
             ranking = _keep_two(ranking, d5, placed.norms, centre + 5)
         labels, best, second = ranking
         margins = sqrt(at_least(second, norms, placed)) - sqrt(at_most(best, norms, placed))
-        store(room.margins, 0, select(norms < NEAR, margins, 0.0))
+        margins = select(norms < NEAR, margins, 0.0)
+        store(room.margins, 0, margins)
         store(room.labels, 0, labels)
-        for lane in range(len(batch)):
-            if room.margins[lane] > 0:
-                mark(marks, batch[lane], room.labels[lane], room.margins[lane])
-            else:
-                rows[unsure] = batch[lane]
-                unsure += 1
+        for lane in range(len(batch)):  # The mark of an unsure row is overwritten later.
+            mark(marks, entry(batch, lane), entry(room.labels, lane), entry(room.margins, lane))
+        sure = bits(margins > 0)
+        for lane in range(lowest_bit(~sure), len(batch)):
+            rows[unsure] = batch[lane]
+            unsure += 1 - (sure >> lane & 1)
     return unsure
 
 

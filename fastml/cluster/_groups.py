@@ -67,8 +67,8 @@ def _place(X: Any, row: Any, frame: Any, out: Any) -> Any:
     """Write the row, placed in the frame, into the padded `out`; return its squared norm."""
 
     def by_row(X: Matrix, row: int, frame: Frame, out: Vector) -> float:
-        wide = zeros(np.float64, EIGHT_LANES)
-        norms = convert(wide, np.float32)
+        norms = convert(zeros(np.float64, EIGHT_LANES), np.float32)
+        wide = convert(norms, frame.centre.dtype)
         for column in range(0, X.shape[1], 8):
             left = X.shape[1] - column
             if left >= 8:

@@ -22,7 +22,6 @@ from fastml._core.table import Table, check_table
 from fastml._core.threads import check_n_jobs
 from fastml._core.types import Data, Indices, Matrix, Vector
 from fastml._primitives.panels import SAMPLE_ROWS, Frame, choose_frame
-from fastml._primitives.random import new_stream
 from fastml.cluster._assign import Assigner, scale_of
 from fastml.cluster._chunks import ChunkedRows, by_blocks_if_long, lazy_labels
 from fastml.cluster._exact import INERTIA, WEIGHT, Totals
@@ -170,11 +169,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             count = RANDOM_STARTS if named == "random" or callable(init) else 1
         else:
             count = check_integer("n_init", self.n_init)
-        if named == "k-means++":
-            stream = new_stream(seed)
-            return (plus_plus(X, weights, n_clusters, frame, stream, self.n_jobs) for _ in range(count))
         if named:
             rng = np.random.default_rng(seed)
+            if named == "k-means++":
+                return (plus_plus(X, weights, n_clusters, frame, rng, self.n_jobs) for _ in range(count))
             return (random_rows(X, weights, n_clusters, rng) for _ in range(count))
         shape = n_clusters, X.shape[1]
         if callable(init):

@@ -5,13 +5,11 @@ bounds), and only a row that changes cluster touches the sums. The sums are of o
 so a distant origin costs no digits, and the inertia comes with them.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml._core.chunked import Chunked
-from fastml._core.compile import kernel
 from fastml._core.progress import Progress
 from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.panels import Frame
@@ -19,6 +17,7 @@ from fastml.cluster._assign import Assigner, merge_totals, new_marks
 from fastml.cluster._bounds import loosen, new_bounds
 from fastml.cluster._chunks import ChunkedRows
 from fastml.cluster._exact import ARRIVALS, INERTIA, MEMBERS, SLACK, WEIGHT, Totals
+from fastml.cluster._ledger import mean_variance, move_to_means, travel
 
 # A running total that has fallen to this share of its peak has lost five digits, and is counted afresh.
 CANCELLED = 1e-5
@@ -40,56 +39,13 @@ class Clustering(NamedTuple):
     curve: Vector
 
 
-@kernel
-def _move_to_means(centres: Matrix, scale: float, totals: Totals, peaks: Matrix, shifts: Vector) -> bool:
-    """Move each centre to its rows' mean, keeping the totals true; return whether they can be trusted.
-
-    The scaled distance moved is added to `shifts`.
-    """
-    trusted = True
-    for cluster in range(len(centres)):
-        centre, offsets, tallies = centres[cluster], totals.offsets[cluster], totals.tallies[cluster]
-        for kind in (WEIGHT, INERTIA):
-            peaks[cluster, kind] = max(peaks[cluster, kind], tallies[kind]) if tallies[MEMBERS] else 0.0
-        weight = tallies[WEIGHT]
-        if tallies[MEMBERS] == 0 or weight <= CANCELLED * peaks[cluster, WEIGHT]:
-            trusted &= tallies[MEMBERS] == 0
-            for column in range(len(offsets)):
-                offsets[column] = 0
-            tallies[WEIGHT] = tallies[INERTIA] = 0
-            continue
-        squared = gained = 0.0
-        for column in range(len(centre)):
-            mean = centre[column] + offsets[column] / weight / scale
-            step = (mean - centre[column]) * scale  # As rounded, so that the totals stay those of the centre.
-            squared += step * step
-            gained += step * (2 * offsets[column] - weight * step)
-            offsets[column] -= weight * step
-            centre[column] = mean
-        shifts[cluster] += np.sqrt(squared)
-        tallies[INERTIA] -= gained
-        trusted &= tallies[INERTIA] >= CANCELLED * peaks[cluster, INERTIA]
-    return trusted
-
-
-@kernel
-def _travel(shifts: Vector, travelled: Vector) -> None:
-    """Add to `travelled` the most that each cluster's margins can have shrunk."""
-    furthest = next_furthest = 0.0
-    for shift in shifts:
-        furthest, next_furthest = max(furthest, shift), max(next_furthest, min(furthest, shift))
-    for cluster in range(len(shifts)):
-        rival = next_furthest if shifts[cluster] == furthest else furthest
-        travelled[cluster] += (shifts[cluster] + rival) * (1 + SLACK)
-
-
 class Rows:
     """Rows in memory, with what is known of each from earlier steps."""
 
     def __init__(
         self, X: Any, weights: Any, centres: Matrix, frame: Frame | None, n_jobs: int | None
     ) -> None:
-        self.assigner = partial(Assigner, X, centres, frame, n_jobs)
+        self.assigner = Assigner(X, centres, frame, n_jobs)
         self.weights, self.marks = weights, new_marks(X.shape[0], len(centres))
         grouped = frame is not None and len(centres) > GROUPED_ABOVE and centres.size >= GROUPED_ENTRIES
         self.bounds = new_bounds(X.shape[0], centres) if grouped else None
@@ -97,22 +53,22 @@ class Rows:
 
     def assign(self, totals: Totals) -> tuple[Totals, bool]:
         """Give each row its nearest centre; return the totals, and whether a row changed cluster."""
-        assigner = self.assigner()
+        assigner = self.assigner.renew()
         assigner.assign(self.marks, self.bounds)
         moves = assigner.moves(self.weights, self.marks.labels, self.counted)
         return merge_totals(totals, moves), bool(np.count_nonzero(moves.tallies[:, ARRIVALS]))
 
     def recount(self) -> Totals:
         """Return the totals of the clusters as they are, measured from where the centres now stand."""
-        return self.assigner().totals(self.weights, self.marks.labels)
+        return self.assigner.renew().totals(self.weights, self.marks.labels)
 
     def far_rows(self, count: int) -> Matrix:
         """Return up to `count` rows that lie furthest from their own centres."""
-        return self.assigner().far_rows(self.weights, self.marks.labels, count)[1]
+        return self.assigner.renew().far_rows(self.weights, self.marks.labels, count)[1]
 
     def follow(self, shifts: Vector) -> None:
         """Take account of the centres having moved by `shifts`."""
-        _travel(shifts, self.marks.travelled)
+        travel(shifts, self.marks.travelled, SLACK)
         if self.bounds is not None:
             loosen(self.bounds, shifts)
 
@@ -151,7 +107,7 @@ class Lloyd:
         """Move centres to their means, and empty ones to far rows; return the scaled squared shift."""
         shifts = np.zeros(len(self.centres))
         for _ in range(MOST_RECOUNTS):
-            if _move_to_means(self.centres, self.scale, self.totals, self.peaks, shifts):
+            if move_to_means(self.centres, self.scale, *self.totals, self.peaks, shifts, CANCELLED):
                 break
             self._recount()
         members = self.totals.tallies[:, MEMBERS]
@@ -167,15 +123,6 @@ class Lloyd:
         shifts[empty] += np.linalg.norm((far - self.centres[empty]) * self.scale, axis=1)
         self.centres[empty] = far
         return len(far) > 0
-
-    def variance(self) -> float:
-        """Return the columns' mean scaled variance, given that the centres are at their means."""
-        weights = self.totals.tallies[:, WEIGHT]
-        shares = weights / weights.sum()
-        offsets = (self.centres - self.centres[shares.argmax()]) * self.scale
-        offsets -= np.einsum("i,ij", shares, offsets)
-        between = np.einsum("i,ij,ij", shares, offsets, offsets)
-        return float(between + self.totals.tallies[:, INERTIA].sum() / weights.sum()) / offsets.shape[1]
 
     def round_centres(self, dtype: Any) -> None:
         """Round the centres to `dtype`, so that the last labels are those of the centres that are stored."""
@@ -213,7 +160,7 @@ def lloyd(
             break
         shift = state.move()
         if step == 0 and tol:
-            enough = tol * state.variance()
+            enough = tol * mean_variance(state.centres, scale, state.totals.tallies)
         if shift <= enough:
             break
     if X.dtype != np.float64:

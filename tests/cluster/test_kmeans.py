@@ -233,3 +233,12 @@ def test_defaults_find_blobs_that_lie_far_from_the_origin_and_the_median(disguis
         model = KMeans(25, random_state=seed).fit(X)
         assert len(set(model.labels_)) == len(set(zip(blob, model.labels_, strict=True))) == 25
         np.testing.assert_array_equal(model.predict(X[::20]), model.labels_[::20])
+
+
+@pytest.mark.parametrize("k", [9, 70])
+@pytest.mark.parametrize(("unit", "origin"), [(1, 300), (1e-42, 0), (1e37, 0)])
+def test_float32_rows_get_the_labels_of_a_direct_float64_search(k, unit, origin):
+    X = (origin + unit * blobs(1501, 17, 9)).astype(np.float32)
+    model = KMeans(k, max_iter=6, random_state=0).fit(X)
+    np.testing.assert_array_equal(model.labels_, direct_step(X.astype(float), model.cluster_centers_)[0])
+    np.testing.assert_array_equal(model.predict(X), model.labels_)
