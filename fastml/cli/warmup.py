@@ -91,16 +91,18 @@ def warm_estimator(model: Any) -> None:
     settings = model.get_params()
     model.set_params(**{name: value for name, value in BRIEF.items() if name in settings})
     weighted = "sample_weight" in inspect.signature(model.fit).parameters
-    for X, labels in samples(SMALL_SHAPES, sparse=get_tags(model).input_tags.sparse):
+    # A polynomial in many columns would take gigabytes, and no other kernel.
+    expands = "degree" in settings and "kernel" not in settings
+    small, large = (SMALL_SHAPES[:1], LARGE_SHAPES[:1]) if expands else (SMALL_SHAPES, LARGE_SHAPES)
+    for X, labels in samples(small, sparse=get_tags(model).input_tags.sparse):
         _use(model, X, labels)
         if weighted:
             _use(model, X, labels, 1.0 + labels)
         for variant in (variant for variant in VARIANTS if variant.keys() <= settings.keys()):
             with suppress(ValueError):  # This estimator refuses that value.
                 _use(clone(model).set_params(**variant), X, labels)
-    for X, labels in samples(LARGE_SHAPES):
-        with suppress(MemoryError):  # As for a polynomial in this many columns.
-            _use(model, X, labels)
+    for X, labels in samples(large):
+        _use(model, X, labels)
 
 
 def warm_function(function: Any) -> None:
