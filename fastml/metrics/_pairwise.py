@@ -23,6 +23,8 @@ from fastml._primitives.tile import TILE_ROWS, dot_tile, tile_columns
 TRUSTED_SHARE, SMALLEST_SQUARE = 2.0**-10, 1e-250
 # With fewer rows on either side, or fewer entries in all, packing costs more than the tile saves.
 TILED_FROM_ROWS, TILED_FROM_ENTRIES = 16, 200_000
+_EUCLIDEAN_OPTIONS = ("squared", "X_norm_squared", "Y_norm_squared")
+OPTIONS = {"minkowski": ("p",), "euclidean": _EUCLIDEAN_OPTIONS, "l2": _EUCLIDEAN_OPTIONS}
 
 
 @kernel
@@ -64,7 +66,7 @@ def _measure_by_tile(
                 doubtful = bits(squares <= fma(sizes, TRUSTED_SHARE, SMALLEST_SQUARE))
                 while doubtful:
                     other = column + lowest_bit(doubtful)
-                    doubtful &= doubtful - 1
+                    doubtful ^= 1 << lowest_bit(doubtful)
                     out[row, other] = distance(metric, X[row], Y[other])
 
 
@@ -122,7 +124,8 @@ def pairwise_distances(
     ensure_all_finite : True
         NaN and infinity are always refused.
     **kwds
-        `p` for "minkowski"; `squared` for "euclidean".
+        `p` for "minkowski"; `squared` for "euclidean", which accepts `X_norm_squared` and
+        `Y_norm_squared` too but has no use for them.
 
     Examples
     --------
@@ -134,8 +137,10 @@ def pairwise_distances(
     check_n_jobs(n_jobs)
     check_choice("ensure_all_finite", ensure_all_finite, (True,))
     check_choice("metric", metric, ("sqeuclidean", "minkowski", *NAMED))
-    squared = metric == "sqeuclidean" or (metric in ("euclidean", "l2") and kwds.pop("squared", False))
-    measure = check_metric("euclidean" if squared else metric, 2, kwds)
+    if unknown := sorted(kwds.keys() - OPTIONS.get(metric, ())):
+        raise ValueError(f"metric={metric!r} does not take {', '.join(unknown)}.")
+    squared = metric == "sqeuclidean" or kwds.get("squared", False)
+    measure = check_metric("euclidean" if squared else metric, kwds.get("p", 2))
     tables = [check_table(X)] if Y is None else [check_table(X), check_table(Y, "Y")]
     rows, others = tables[0].values, tables[-1].values
     if rows.shape[1] != others.shape[1]:

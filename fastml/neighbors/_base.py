@@ -59,7 +59,7 @@ class _NeighborsBase(Estimator):
 
     def _is_partitioned(self) -> bool:
         self._require_fitted()
-        return not isinstance(self._rows_, np.ndarray | tuple)
+        return not isinstance(self._rows_, (np.ndarray, tuple))
 
     def _learn_rows(self, table: Table) -> dict[str, Any]:
         """Check the parameters and the rows; return the fitted state, with a copy of the rows."""

@@ -139,22 +139,25 @@ class Searchable(ABC):
         return distances[best], indices[best]
 
     def within(
-        self, queries: Any, radius: float, by_distance: bool, n_jobs: int | None = None
+        self, queries: Any, radius: float | Vector, by_distance: bool, n_jobs: int | None = None
     ) -> tuple[Vector, Indices, Indices]:
         """Return the rows within `radius` of each query as compressed rows: distances, indices, starts.
 
-        A query's rows are in order of index, or of (distance, index).
+        A query's rows are in order of index, or of (distance, index). Each may have its own `radius`.
         """
         n_queries, n_rows = queries.shape[0], self.X.shape[0]
         plan = self._checked_plan(queries, min(10, n_rows), n_jobs)
 
-        def empty(room: int) -> Within:
+        radii = np.broadcast_to(np.asarray(radius, np.float64), n_queries)
+
+        def empty(own: slice | Indices, room: int) -> Within:
             asking, rows = np.empty((2, room), np.intp)
-            return Within(radius, np.zeros(1, np.intp), asking, rows, np.empty(room))
+            return Within(radii[own].copy(), np.zeros(1, np.intp), asking, rows, np.empty(room))
 
         expected = 64.0
         if n_queries > 16 * COUNTED_QUERIES:
-            sample, counted = take_rows(queries, slice(0, None, n_queries // COUNTED_QUERIES)), empty(0)
+            sampled = slice(0, None, n_queries // COUNTED_QUERIES)
+            sample, counted = take_rows(queries, sampled), empty(sampled, 0)
             list(plan.search(sample, counted, 0, 1))
             expected = counted.total[0] / sample.shape[0]
         remedy = "Use a smaller radius, or fewer queries at a time."
@@ -167,12 +170,12 @@ class Searchable(ABC):
 
         def task(number: int) -> Iterator[object]:
             block = take_rows(queries, blocks[number])
-            found = empty(int((4 * expected + 64) * block.shape[0]))
+            found = empty(blocks[number], int((4 * expected + 64) * block.shape[0]))
             yield from plan.search(block, found, 0, 1)
             count = int(found.total[0])
             if count > len(found.rows):
                 require_memory(48 * count, "The list of neighbours", remedy)
-                found = empty(count)
+                found = empty(blocks[number], count)
                 yield from plan.search(block, found, 0, 1)
             asking, rows, distances = found.queries[:count], found.rows[:count], found.distances[:count]
             order = np.argsort(asking * n_rows + rows)

@@ -8,7 +8,6 @@ import math
 import threading
 from collections.abc import Iterator
 from functools import cached_property, partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,9 +19,10 @@ from fastml._primitives.integer import HAS_BYTE_PRODUCTS
 from fastml._primitives.panels import Frame, choose_frame
 from fastml._primitives.tile import TILE_ROWS, round_up, tile_columns
 from fastml.neighbors._codes import MOST_COLUMNS, code_queries, code_rows
+from fastml.neighbors._direct import direct_scan
 from fastml.neighbors._floats import float_queries, float_rows
 from fastml.neighbors._found import Found, Nearest
-from fastml.neighbors._scan import direct_scan, filtered_scan, limits_from_leaders, new_scratch
+from fastml.neighbors._scan import filtered_scan, limits_from_leaders, new_scratch
 
 STAGES = ("codes", "float32", "float64", "direct")
 # A chunk's codes fill half of a 32 kB first-level cache. Short chunks also keep sorted rows shuffled.
@@ -35,6 +35,8 @@ PATIENCE = 0.03
 PREVIEW, FEWEST_PREVIEWED = 1.1, 100
 # A leader's panel, of four rows or more, is noted in a float32.
 MOST_PREVIEWED = 4 * 2**24
+# A query that is alone in its tile costs as much as this many in a full one.
+LONE_QUERY = 2.5
 GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
@@ -44,16 +46,19 @@ class Brute:
     def __init__(self, X: Matrix, metric: Metric) -> None:
         self.X, self.metric = X, metric
         n_columns = X.shape[1]
-        passes = {Cosine: 3, Minkowski: 150}.get(type(metric), 1)
+        exact = 5 + {Cosine: 3, Minkowski: 150}.get(type(metric), 1) * n_columns / 6
+        gaps = 2.2 + n_columns * X.itemsize / 64
         tile = (n_columns + 4) / REGISTER_BYTES * (1.2 if isinstance(metric, Manhattan) else 0.75)
         #: The cost of one pair.
         self.costs = {
             "codes": (n_columns + 18) / REGISTER_BYTES * 0.22,
             "float32": tile,
             "float64": 2 * tile,
-            "direct": 5 + passes * n_columns / 6,
+            "direct": max(gaps, 2.5 * tile)
+            if isinstance(metric, Euclidean | Manhattan | Chebyshev)
+            else exact,
         }
-        self.recheck_cost = 30 + n_columns / 8 + self.costs["direct"]
+        self.recheck_cost = 30 + n_columns / 8 + exact
         self.stages: tuple[str, ...] = STAGES[1:]
         if isinstance(metric, Euclidean | Cosine) and HAS_BYTE_PRODUCTS and n_columns <= MOST_COLUMNS:
             self.stages = STAGES
@@ -93,8 +98,9 @@ class Brute:
         """Search `chunks` from `stage` on, and yield the current stage after each call of a kernel."""
         X, metric, costs = self.X, self.metric, self.costs
         pairs = len(queries) * len(X) / len(self.chunks)
-        stages = self.stages[self.stages.index(stage) :]
-        for stage, following in pairwise(stages):
+        first_stage = stage
+        while stage != "direct":
+            following = self.stages[self.stages.index(stage) + 1]
             rows, frame = self.pack(stage, n_jobs), self.frame
             asked = (
                 code_queries(queries, frame)
@@ -109,7 +115,7 @@ class Brute:
             # Until a query has its first neighbours, whole panels pass any filter.
             credit = np.array([allowance + len(queries) * (2 * lanes + 32)])
 
-            if stage == stages[0] and isinstance(found, Nearest):
+            if stage == first_stage and isinstance(found, Nearest):
                 n_slots, previewed = self._preview(stage, found.distances.shape[1], len(queries))
                 if previewed:
                     leaders = np.zeros((len(asked.allowances), 2, n_slots), asked.allowances.dtype)
@@ -125,9 +131,11 @@ class Brute:
                 yield stage
             if not len(chunks):
                 return
-        step = 1 + int(LONGEST_CALL / (pairs * costs["direct"]))
+            stage = following
+        step = 1 + int(LONGEST_CALL / (pairs * self.recheck_cost))
+        targets, moved = np.empty(queries.shape, X.dtype), np.empty(len(queries))
         for first in range(0, len(chunks), step):
-            direct_scan(X, queries, metric, found, chunks[first : first + step])
+            direct_scan(X, queries, metric, found, chunks[first : first + step], targets, moved)
             yield "direct"
 
     def _preview(self, stage: str, k: int, n_queries: int) -> tuple[int, float]:
@@ -149,8 +157,9 @@ class Brute:
         kept = k * (1.3 + math.log(n_rows / (previewed or k)))
         heap = kept * (20 + 8 * math.log2(k))
         if stage == "direct":
-            return n_rows * self.costs[stage] + heap
-        scored = (n_rows + 2 * previewed) * round_up(n_queries, TILE_ROWS) / n_queries
+            return n_rows * self.costs[stage] + kept * self.recheck_cost / 3 + heap
+        padded = round_up(n_queries, TILE_ROWS) if n_queries > 1 else LONE_QUERY
+        scored = (n_rows + 2 * previewed) * padded / n_queries
         rechecks = kept * (1.6 if stage == "codes" else 1) + (k / 2 if previewed else 16)
         preparing = (100 + self.X.shape[1]) * (2 if stage == "codes" else 1)
         return preparing + scored * self.costs[stage] + rechecks * self.recheck_cost + heap

@@ -15,9 +15,9 @@ class Nearest(NamedTuple):
 
 
 class Within(NamedTuple):
-    """All pairs within a radius, in the order found. `total[0]` goes on counting when they are full."""
+    """All pairs within their query's radius, as found. `total[0]` goes on counting when they are full."""
 
-    radius: float
+    radii: Vector
     total: Indices
     queries: Indices
     rows: Indices
@@ -32,7 +32,7 @@ def limit_of(found: Any, query: Any) -> Any:
     """Return the distance beyond which no row can be kept for this query."""
     if found.instance_class is Nearest:
         return lambda found, query: found.distances[query, 0]
-    return lambda found, query: found.radius
+    return lambda found, query: found.radii[query]
 
 
 @by_type
@@ -43,7 +43,7 @@ def record(found: Any, query: Any, distance: Any, row: Any) -> Any:
         return offer(found.distances[query], found.indices[query], distance, row)
 
     def within(found: Within, query: int, distance: float, row: int) -> bool:
-        if distance > found.radius:
+        if distance > found.radii[query]:
             return False
         slot = found.total[0]
         if slot < len(found.rows):

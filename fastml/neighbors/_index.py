@@ -6,7 +6,7 @@ neighbours, so this history changes only the time.
 
 import math
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,14 +24,16 @@ from fastml.neighbors._tree_search import search_tree
 
 # Up to FEW_DIMENSIONS a tree nearly always wins, and it is built once that costs SURE_SHARE of brute force.
 # Beyond, it may, and is tried for TRIAL_SHARE. Past MANY_COLUMNS even one box is dear to test.
-FEW_DIMENSIONS, MANY_COLUMNS, SURE_SHARE, TRIAL_SHARE = 5, 100, 0.7, 0.2
+FEW_DIMENSIONS, MANY_COLUMNS, SURE_SHARE, TRIAL_SHARE = 5, 100, 0.7, 0.1
 TRIAL_QUERIES, TRIAL_OVERHEAD = 24, 100_000
 # What a call costs in Python, beyond a direct scan's.
-FILTER_OVERHEAD, TREE_OVERHEAD = 30_000, 5_000
+FILTER_OVERHEAD, TREE_OVERHEAD = 35_000, 3_000
 # Less work than this, over all calls so far, goes straight to the kernel that is quickest to compile.
 SMALL_JOB = 300_000
 # From here on it pays to take the queries in spatial order: each finds its leaves in the cache.
 SORTED_FROM_ROWS, SORTED_FROM_QUERIES = 10_000, 2_000
+# A plan serves this many small calls at most, so that one that went badly is soon dropped.
+MOST_REUSES = 100
 
 
 class Index(Searchable):
@@ -47,39 +49,41 @@ class Index(Searchable):
         self.tree: Tree | None = None
         self._tree_costs: dict[int, float] = {}
         self._queries_seen = 0
+        #: The last plan for a few queries, what it was made for, and the count of queries at which it lapses.
+        self._recent: tuple[Any, object, int] = None, None, 0
 
     def plan(self, queries: Matrix | SparseRows, k: int, n_jobs: int | None) -> Plan:
         n_queries = queries.shape[0]
         self._queries_seen += n_queries
+        plan, purpose, lapses = self._recent
+        if purpose == (n_queries, k, n_jobs) and self._queries_seen < lapses:
+            return plan
+        plan = self._new_plan(queries, k, n_jobs)
+        if n_queries <= TRIAL_QUERIES and plan.order is None:  # Choosing can take longer than such a search.
+            lapses = self._queries_seen + min(self._queries_seen, MOST_REUSES * n_queries)
+            self._recent = plan, (n_queries, k, n_jobs), lapses
+        return plan
+
+    def _new_plan(self, queries: Matrix | SparseRows, k: int, n_jobs: int | None) -> Plan:
+        n_queries, brute = queries.shape[0], self.brute
         stage, whole_cost = self._choose_stage(k, n_queries)
         if self.method in ("auto", "tree") and not isinstance(self.metric, Cosine):
             tree_cost = self._tree_cost(queries, k, whole_cost, n_jobs)
             if self.method == "tree" or tree_cost + TREE_OVERHEAD / n_queries < whole_cost:
                 return self._tree_plan(queries, tree_cost, n_jobs)
-        cost = self.brute.query_cost(stage, k, n_queries)
-        self.brute.pack(stage, n_jobs)
+        brute.pack(stage, n_jobs)
         # Each block starts from the stage at which the middle one of the earlier blocks ended.
         endings: list[int] = []
-        return Plan(partial(self._search_brute, stage, endings, n_jobs), cost, len(self.brute.chunks))
 
-    def _search_brute(
-        self,
-        stage: str,
-        endings: list[int],
-        n_jobs: int | None,
-        queries: Any,
-        found: Found,
-        part: int,
-        n_parts: int,
-    ) -> Iterator[object]:
-        brute = self.brute
-        if endings:
-            stage = brute.stages[sorted(endings)[(len(endings) - 1) // 2]]
-        chunks = brute.chunks if n_parts == 1 else brute.chunks[part::n_parts].copy()
-        for stage in brute.search(dense_block(queries), found, stage, chunks, n_jobs):  # noqa: B020
-            yield stage
-        if len(endings) < TRIAL_QUERIES:
-            endings.append(brute.stages.index(stage))
+        def search(block: Any, found: Found, part: int, n_parts: int) -> Iterator[object]:
+            current = brute.stages[sorted(endings)[(len(endings) - 1) // 2]] if endings else stage
+            chunks = brute.chunks if n_parts == 1 else brute.chunks[part::n_parts].copy()
+            for current in brute.search(dense_block(block), found, current, chunks, n_jobs):  # noqa: B020
+                yield current
+            if len(endings) < TRIAL_QUERIES:
+                endings.append(brute.stages.index(current))
+
+        return Plan(search, brute.query_cost(stage, k, n_queries), len(brute.chunks))
 
     def _choose_stage(self, k: int, n_queries: int) -> tuple[str, float]:
         """Return the stage of brute force to start from, and one query's cost with its share of the rest."""
@@ -115,6 +119,8 @@ class Index(Searchable):
         share += TRIAL_QUERIES / 4 / self._queries_seen
         if share >= SURE_SHARE or n_columns > MANY_COLUMNS:
             return False
+        if n_columns > FEW_DIMENSIONS and brute_cost < 8 * TRIAL_OVERHEAD:  # Too small to look into.
+            return False
         # A search visits about 2**dimensions leaves, so with more than this it visits most.
         most_dimensions = 0.7 * math.log2(n_rows) if share < TRIAL_SHARE else FEW_DIMENSIONS
         return self._dimensions <= most_dimensions
@@ -128,7 +134,7 @@ class Index(Searchable):
         enough = queries.shape[0] >= 16 * TRIAL_QUERIES and not isinstance(queries, SparseRows)
         if enough or k not in self._tree_costs:
             source = queries if enough else self.X
-            sample = source[:: -(-len(source) // TRIAL_QUERIES)]
+            sample = dense_block(source[:: -(-len(source) // TRIAL_QUERIES)])
             found = Nearest(*empty_heaps(len(sample), k))
             cost = next(search_tree(self.tree, sample, self.metric, found, to_beat * len(sample)))
             searched = int((found.distances[:, 0] < np.inf).sum()) or 1
@@ -136,7 +142,7 @@ class Index(Searchable):
         return self._tree_costs[k]
 
     def _tree_plan(self, queries: Any, cost: float, n_jobs: int | None) -> Plan:
-        tree, order = self.tree, None
+        tree, metric, order = self.tree, self.metric, None
         assert tree is not None
         worth_sorting = len(self.X) >= SORTED_FROM_ROWS and queries.shape[0] >= SORTED_FROM_QUERIES
         if queries is self.X:
@@ -145,6 +151,6 @@ class Index(Searchable):
             order = split_points(queries, 64, n_jobs)[1]
 
         def search(block: Any, found: Found, _part: int, _n_parts: int) -> Iterator[object]:
-            return search_tree(tree, dense_block(block), self.metric, found, LONGEST_CALL)
+            return search_tree(tree, dense_block(block), metric, found, LONGEST_CALL)
 
         return Plan(search, cost, 1, order)

@@ -1,4 +1,4 @@
-"""The kernels of brute force: every row against a block of queries, with a filter or without.
+"""The kernels of brute force on the tile: every row against a block of queries, through a filter.
 
 Rows are visited in chunks that fit the first-level cache. `chunks` lists each one's first and last row.
 """
@@ -11,7 +11,7 @@ from fastml._core.compile import by_type, helper, kernel
 from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, store
 from fastml._primitives.distance import Metric, distance
-from fastml._primitives.lanes import bits, lowest_bit, maximum, select, width, zeros
+from fastml._primitives.lanes import bits, lowest_bit, maximum, minimum, select, width, zeros
 from fastml._primitives.metric import reach
 from fastml._primitives.rows import prefetch_row
 from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS
@@ -28,11 +28,14 @@ from fastml.neighbors._found import Found, limit_of, record
 
 # Survivors wait until there are this many, while their rows arrive from memory.
 BATCH = 16
+# Above any finite score: placed rows have squared norms up to 1e36.
+HIGHEST_SCORE = 1e38
 
 
 class Scratch(NamedTuple):
-    #: Survivors as (query, row), with room for a batch and for all of the tile that completes it.
+    #: Survivors as (query, row), and their distances. There is room for a batch and one more tile.
     waiting: Indices
+    exact: Vector
     #: A tile that has survivors, and a bit mask of them for each of its queries.
     tile: Matrix
     masks: Indices
@@ -41,7 +44,9 @@ class Scratch(NamedTuple):
 def new_scratch(lanes: int, dtype: Any) -> Scratch:
     """Return working space for one thread's `filtered_scan`."""
     waiting = np.empty((BATCH + TILE_ROWS * lanes, 2), np.intp)
-    return Scratch(waiting, np.empty((TILE_ROWS, lanes), dtype), np.empty(TILE_ROWS, np.int64))
+    return Scratch(
+        waiting, np.empty(len(waiting)), np.empty((TILE_ROWS, lanes), dtype), np.empty(TILE_ROWS, np.int64)
+    )
 
 
 @by_type
@@ -68,20 +73,30 @@ def _set_reach(asked: Any, query: Any, reach: Any, metric: Any) -> Any:
     return set_code_reach if asked.instance_class is CodeQueries else set_float_reach
 
 
-@helper(inline=False)
+@helper
 def _set_limit(asked: Any, query: int, limit: float, metric: Metric, scale: float, n_columns: int) -> None:
     _set_reach(asked, query, scale * reach(metric, limit, n_columns), metric)
 
 
 @helper(inline=False)
 def _recheck(
-    X: Matrix, queries: Matrix, metric: Metric, found: Found, asked: Any, scale: float, pairs: Indices
+    X: Matrix,
+    queries: Matrix,
+    metric: Metric,
+    found: Found,
+    asked: Any,
+    scale: float,
+    pairs: Indices,
+    exact: Vector,
 ) -> int:
     """Measure (query, row) pairs exactly, lower the allowances, and return how many were not worth it."""
+    # In a loop of their own the distances overlap in time; the heap's branches would keep them apart.
+    for pair in range(len(pairs)):
+        exact[pair] = distance(metric, X[pairs[pair, 1]], queries[pairs[pair, 0]])
     wasted = 0
     for pair in range(len(pairs)):
-        query, row = pairs[pair, 0], pairs[pair, 1]
-        if record(found, query, distance(metric, X[row], queries[query]), row):
+        query = pairs[pair, 0]
+        if record(found, query, exact[pair], pairs[pair, 1]):
             _set_limit(asked, query, limit_of(found, query), metric, scale, X.shape[1])
         else:
             wasted += 1
@@ -105,7 +120,7 @@ def _queue_survivors(
     X: Matrix, rows: Any, row: int, asked: Any, group: int, scratch: Scratch, count: int
 ) -> int:
     """Add the survivors of the tile in `scratch` to the `count` that wait; return the new count."""
-    waiting, tile, masks = scratch
+    waiting, _, tile, masks = scratch
     members = 0  # Those with survivors. A branch for each query would often be mispredicted.
     for member in range(TILE_ROWS):
         threshold = _threshold(rows, row, asked, group + member, False)
@@ -114,7 +129,7 @@ def _queue_survivors(
         members |= (mask != 0) << member
     while members:
         member = lowest_bit(members)
-        members &= members - 1
+        members ^= 1 << member
         mask = entry(masks, member)
         while mask:
             survivor = row + lowest_bit(mask)
@@ -136,8 +151,8 @@ def _keep_leaders(
         query = group + member
         score = _margin(asked, query, load(tile, (member, 0), threshold)) - threshold
         best, where = load(leaders, (query, 0, slot), score), load(leaders, (query, 1, slot), score)
-        store(leaders, (query, 0, slot), maximum(score, best))
-        # As a sum, since LLVM would turn a plain choice into a masked store, which is slow on AMD.
+        # The cap and the sum change nothing. LLVM would make a plain choice a masked store: slow on AMD.
+        store(leaders, (query, 0, slot), minimum(maximum(score, best), HIGHEST_SCORE))
         store(leaders, (query, 1, slot), where + select(score > best, panel - where, 0.0))
 
 
@@ -157,7 +172,8 @@ def limits_from_leaders(
             for slot in range(leaders.shape[2]):
                 if leaders[query, 0, slot] >= kth:
                     row = np.intp(leaders[query, 1, slot]) * lanes + (slot & (lanes - 1))
-                    limit = max(limit, distance(metric, X[row], queries[query]))
+                    exact = distance(metric, X[row], queries[query])
+                    limit = exact if exact > limit else limit  # `max` is slow to compile.
             for place in range(k):
                 limits[query, place] = limit
 
@@ -188,7 +204,7 @@ def filtered_scan(
     # Past this test the compiler knows both strides, and the tile needs no register for either.
     if rows.panels.shape[2] != lanes or asked.values.shape[2] != TILE_ROWS:
         raise ValueError("panels of the wrong width")
-    waiting, previewing = scratch.waiting, leaders.size > 0
+    waiting, exact, previewing = scratch.waiting, scratch.exact, leaders.size > 0
     for query in range(len(queries)):
         _set_limit(asked, query, 0.0 if previewing else limit_of(found, query), metric, scale, X.shape[1])
     done = count = 0
@@ -196,7 +212,12 @@ def filtered_scan(
         first, last = chunks[done, 0] // lanes, (chunks[done, 1] + lanes - 1) // lanes
         for group in range(0, len(queries), TILE_ROWS):
             for panel in range(first, last):
-                tile, row = _tile(rows, panel, asked, group, metric), panel * lanes
+                row = panel * lanes
+                if group == len(queries) - 1:  # The other five are padding, and LLVM drops their sums.
+                    sums = _tile(rows, panel, asked, group, metric)[0]
+                    tile = sums, sums, sums, sums, sums, sums
+                else:
+                    tile = _tile(rows, panel, asked, group, metric)
                 if not (_any_survives(tile, rows, row, asked, group) | previewing):
                     continue
                 for member in range(TILE_ROWS):
@@ -206,18 +227,9 @@ def filtered_scan(
                     continue
                 count = _queue_survivors(X, rows, row, asked, group, scratch, count)
                 if count >= BATCH:
-                    credit[0] -= _recheck(X, queries, metric, found, asked, scale, waiting[:count])
+                    credit[0] -= _recheck(X, queries, metric, found, asked, scale, waiting[:count], exact)
                     count = 0
         credit[0] += earned
         done += 1
-    _recheck(X, queries, metric, found, asked, scale, waiting[:count])
+    _recheck(X, queries, metric, found, asked, scale, waiting[:count], exact)
     return done
-
-
-@kernel
-def direct_scan(X: Matrix, queries: Matrix, metric: Metric, found: Found, chunks: Indices) -> None:
-    """Measure every pair exactly."""
-    for chunk in range(len(chunks)):
-        for query in range(len(queries)):
-            for row in range(chunks[chunk, 0], chunks[chunk, 1]):
-                record(found, query, distance(metric, X[row], queries[query]), row)

@@ -11,6 +11,15 @@ from fastml._primitives.metric import check_metric
 from fastml.neighbors._base import MODES, _NeighborsBase, as_graph
 
 
+def _check_radius(radius: Any, n_queries: int) -> float | Vector:
+    if np.ndim(radius) == 0:
+        return check_number("radius", radius, at_least=0, infinite=True)
+    radii = np.asarray(radius)
+    if radii.shape != (n_queries,) or radii.dtype.kind not in "iuf" or not (radii >= 0).all():
+        raise ValueError(f"radius must be a number at least 0, or one for each of the {n_queries} queries.")
+    return radii
+
+
 class NearestNeighbors(_NeighborsBase):
     """Exact search for the nearest rows, or for all rows within a radius.
 
@@ -79,9 +88,9 @@ class NearestNeighbors(_NeighborsBase):
         self._set_fitted(table, **self._learn_rows(table))
         return self
 
-    def _within(self, X: Data, radius: float | None, by_distance: bool) -> tuple[Vector, Indices, Indices]:
+    def _within(self, X: Data, radius: Any, by_distance: bool) -> tuple[Vector, Indices, Indices]:
         queries = self._check_queries(X)
-        radius = check_number("radius", self.radius if radius is None else radius, at_least=0, infinite=True)
+        radius = _check_radius(self.radius if radius is None else radius, queries.shape[0])
         by_distance = check_flag("sort_results", by_distance)
         distances, indices, starts = self._index.within(queries, radius, by_distance, self.n_jobs)
         if X is not None:
@@ -93,7 +102,7 @@ class NearestNeighbors(_NeighborsBase):
     def radius_neighbors(
         self,
         X: Data = None,
-        radius: float | None = None,
+        radius: float | Vector | None = None,
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
@@ -103,7 +112,7 @@ class NearestNeighbors(_NeighborsBase):
         ----------
         X : array or sparse matrix of shape (n_queries, n_features), or None
             None asks for each training row's neighbours among the others.
-        radius : float or None
+        radius : float, array of shape (n_queries,), or None
             None uses the estimator's.
         return_distance : bool
         sort_results : bool
@@ -125,7 +134,7 @@ class NearestNeighbors(_NeighborsBase):
     def radius_neighbors_graph(
         self,
         X: Data = None,
-        radius: float | None = None,
+        radius: float | Vector | None = None,
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:

@@ -61,3 +61,9 @@ def test_layout_and_threads_change_no_bit():
 def test_bad_input_is_named(arguments, error, words):
     with pytest.raises(error, match=words):
         pairwise_distances(*arguments)
+
+
+def test_options_belong_to_their_metric():
+    assert pairwise_distances([[3, 0]], [[0, 4]], Y_norm_squared=[16]).item() == 5
+    with pytest.raises(ValueError, match="'cosine' does not take p"):
+        pairwise_distances([[3, 0]], metric="cosine", p=1)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -79,6 +80,22 @@ def test_other_metrics(awkward, direct, metric, methods):
             )
 
 
+@pytest.mark.parametrize("metric", [Euclidean(), pytest.param(Manhattan(), marks=slow)], ids=str)
+@pytest.mark.parametrize(
+    ("offset", "scale", "query_scale"),
+    [(0, 1, 1), (3e6, 1, 1), (0, 1e-22, 1), (0, 1e-44, 1), (0, 5e18, 1), (0, 5e37, 1), (0, 1e37, 1e3)],
+)
+def test_float32_rows_with_queries_that_float32_cannot_hold(metric, offset, scale, query_scale, direct):
+    rng = np.random.default_rng(0)
+    for n_columns in (1, 3, 8, 21):
+        X = (offset + scale * rng.normal(size=(403, n_columns))).astype(np.float32)
+        queries = offset + scale * query_scale * rng.normal(size=(60, n_columns))
+        table = direct(X, queries, metric.power)
+        for method in ("direct", "tree"):
+            indices = search(X, queries, 7, method, metric)[1]
+            assert_allclose(np.take_along_axis(table, indices, 1), np.sort(table)[:, :7], rtol=1e-14)
+
+
 @pytest.mark.usefixtures("no_fallback")
 @pytest.mark.parametrize("n_columns", [4, 63, 64, 300, 2000])
 def test_codes_at_their_largest_do_not_overflow(n_columns):
@@ -122,6 +139,16 @@ def test_auto_builds_what_the_queries_repay(n_columns, uses_tree):
     assert bool(index.brute.packed) != uses_tree
 
 
+def test_single_queries_build_a_tree_once_they_repay_it_and_keep_no_cycle():
+    X = read_only(np.random.default_rng(0).normal(size=(20_000, 2)))
+    index = Index(X, Euclidean())
+    assert [index.nearest(X[row : row + 1], 1)[1].item() for row in range(400)] == list(range(400))
+    assert index.tree is not None
+    alive = weakref.ref(index)
+    del index
+    assert alive() is None
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_ties_do_not_depend_on_method_batch_or_threads(method, direct):
     rng = np.random.default_rng(0)
@@ -152,6 +179,16 @@ def test_radius_includes_its_edge(method, radius, direct):
     assert_array_equal(np.diff(starts), (table <= radius).sum(axis=1))
     assert_array_equal(indices, np.nonzero(table <= radius)[1])
     assert_array_equal(distances, table[table <= radius])
+
+
+@pytest.mark.parametrize("method", ["direct", "tree", "float32"])
+def test_each_query_may_have_its_own_radius(method, direct):
+    rng = np.random.default_rng(0)
+    X, radii = read_only(rng.normal(size=(900, 3))), rng.random(900)
+    _, indices, starts = Index(X, Euclidean(), method).within(X, radii, False)
+    near = direct(X, X) <= radii[:, None]
+    assert_array_equal(np.diff(starts), near.sum(axis=1))
+    assert_array_equal(indices, np.nonzero(near)[1])
 
 
 @slow

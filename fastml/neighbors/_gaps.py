@@ -1,0 +1,56 @@
+"""The filter on rows as they are stored: differences in their own dtype, with nothing to pack.
+
+It works on a measure that grows column by column: the sum of squares for the Euclidean distance, of
+absolute values for Manhattan's, and their largest, which no Minkowski distance is below. Nothing
+cancels, so the measure is right to rounding wherever the origin is.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastml._core.compile import by_type, helper
+from fastml._core.types import Vector
+from fastml._primitives.distance import Euclidean, Manhattan
+from fastml._primitives.lanes import fma, largest, maximum, total
+from fastml._primitives.metric import SLACK
+
+
+@helper
+def aim(query: Vector, target: Vector) -> float:
+    """Round a query to the rows' dtype in `target`, and return how far that moved it, at most."""
+    moved = 0.0
+    for column in range(len(query)):
+        target[column] = query[column]
+        moved += abs(query[column] - target[column])
+    return moved
+
+
+@by_type
+def add_gaps(metric: Any, measure: Any, gaps: Any) -> Any:
+    """Return the lanes of a measure with one more difference in each."""
+    return {
+        Euclidean: lambda metric, measure, gaps: fma(gaps, gaps, measure),
+        Manhattan: lambda metric, measure, gaps: measure + abs(gaps),
+    }.get(metric.instance_class, lambda metric, measure, gaps: maximum(measure, abs(gaps)))
+
+
+@by_type
+def whole_measure(metric: Any, measure: Any) -> Any:
+    """Return the one measure of which the lanes hold parts."""
+    fold = total if metric.instance_class in (Euclidean, Manhattan) else largest
+    return lambda metric, measure: fold(measure)
+
+
+@by_type
+def bar_for(metric: Any, limit: Any, target: Any) -> Any:
+    """Return the largest measure of a row whose exact distance from `target` is at most `limit`."""
+    info, squared = np.finfo(target.dtype.name), metric.instance_class is Euclidean
+    slack, overflow = max(SLACK, float(info.eps)), float(info.max) / 2
+    underflow = float(info.smallest_normal) if squared else 0.0
+
+    def bar(metric: Any, limit: float, target: Vector) -> float:
+        measure = ((limit * limit if squared else limit) + underflow) * (1 + slack * (len(target) + 4))
+        return measure if measure < overflow else np.inf
+
+    return bar
