@@ -11,12 +11,12 @@ import numpy as np
 from fastml._core.compile import helper, kernel
 from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.types import Indices, Matrix, Vector
-from fastml._primitives.access import entry, load, store
+from fastml._primitives.access import entry, load, prefetch, store
 from fastml._primitives.chunks import copy_shifted
 from fastml._primitives.elementary import exp, log1p
-from fastml._primitives.lanes import maximum, select, total, width, zeros
+from fastml._primitives.lanes import fma, maximum, select, total, width, zeros
 from fastml._primitives.moments import NO_WEIGHTS
-from fastml._primitives.rows import add_scaled, dot, prefetch_row, row_of
+from fastml._primitives.rows import add_scaled, dot, row_of
 from fastml._primitives.tile import TILE_ROWS, dot_tile, round_up, tile_columns
 
 #: The entries of `totals`. The intercepts' gradients follow them.
@@ -24,7 +24,10 @@ LOSS, CURVATURE, INTERCEPTS = range(3)
 # Values between two uses of a row: for the first-level cache by rows, the second-level by columns.
 VALUES_BY_ROWS, VALUES_BY_COLUMNS = 1600, 32_768
 TILE_CHUNK_ROWS, MOST_LANES = 8 * TILE_ROWS, 8
+# A page of memory.
+LONG_ROW = 512
 NOT_KEPT = np.empty((0, 0))
+Four = tuple[int, int, int, int]
 
 
 def pass_cost(X: Any, n_outputs: int) -> float:
@@ -55,7 +58,8 @@ def summarise_loss(
         gradient = np.zeros(coef.shape)
         if sparse or X.flags.c_contiguous:
             rows = round_up(int(1 + VALUES_BY_ROWS / (row_cost(X) + 8)), MOST_LANES)
-            _by_rows(X, coef, gradient, np.zeros((n_outputs + 2, rows)), *shared)
+            by_rows = _by_sparse_rows if sparse else _by_rows
+            by_rows(X, coef, gradient, np.zeros((n_outputs + 2, rows)), *shared)
         else:
             rows = round_up(min(max(VALUES_BY_COLUMNS // n_columns, 256), 2048, stop - start), MOST_LANES)
             _by_columns(X.T, coef, gradient, np.zeros((3, rows)), *shared)
@@ -136,6 +140,68 @@ def _to_residuals(
 
 @kernel
 def _by_rows(
+    X: Matrix,
+    coef: Matrix,
+    gradient: Matrix,
+    scores: Matrix,
+    intercept: Vector,
+    codes: Indices,
+    weights: Vector,
+    totals: Vector,
+    kept: Matrix,
+    start: int,
+    stop: int,
+) -> None:
+    # Memory is idle while rows are used again. Long rows are left to the hardware, which is better at them.
+    ahead = scores.shape[1] if X.shape[1] < LONG_ROW else 0
+    for first in range(start, stop, scores.shape[1]):
+        count = min(scores.shape[1], stop - first)
+        for row in range(0, count, 4):
+            _score_four(X, _four_rows(first + row, stop), coef[0], scores[0][row:])
+        _to_residuals(scores, intercept, codes, weights, totals, kept, first, count, start)
+        for row in range(0, count, 4):
+            _add_four(X, _four_rows(first + row, stop), scores[0][row:], gradient[0], ahead)
+
+
+@helper
+def _four_rows(row: int, stop: int) -> Four:
+    """Return four rows, which share each load of the coefficients. Repeats of the last get weight zero."""
+    return row, min(row + 1, stop - 1), min(row + 2, stop - 1), min(row + 3, stop - 1)
+
+
+@helper
+def _score_four(X: Matrix, rows: Four, coef: Vector, scores: Vector) -> None:
+    a = b = c = d = like = zeros(np.float64, 1)
+    whole = len(coef) - len(coef) % width(like)
+    for column in range(0, whole, width(like)):
+        w = load(coef, column, like)
+        a, b = fma(load(X, (rows[0], column), like), w, a), fma(load(X, (rows[1], column), like), w, b)
+        c, d = fma(load(X, (rows[2], column), like), w, c), fma(load(X, (rows[3], column), like), w, d)
+    for i, product in enumerate((total(a), total(b), total(c), total(d))):
+        for column in range(whole, len(coef)):
+            product += entry(X, (rows[i], column)) * entry(coef, column)
+        scores[i] = product
+
+
+@helper
+def _add_four(X: Matrix, rows: Four, residuals: Vector, gradient: Vector, ahead: int) -> None:
+    like, four = zeros(np.float64, 1), (residuals[0], residuals[1], residuals[2], residuals[3])
+    whole = len(gradient) - len(gradient) % width(like)
+    for column in range(0, whole, width(like)):
+        sums = load(gradient, column, like)
+        for i in range(4):
+            prefetch(X, (rows[i] + ahead, column))
+            sums = fma(four[i], load(X, (rows[i], column), like), sums)
+        store(gradient, column, sums)
+    for column in range(whole, len(gradient)):
+        last = entry(gradient, column)
+        for i in range(4):
+            last += four[i] * entry(X, (rows[i], column))
+        gradient[column] = last
+
+
+@kernel
+def _by_sparse_rows(
     X: Any,
     coef: Matrix,
     gradient: Matrix,
@@ -156,9 +222,6 @@ def _by_rows(
         _to_residuals(scores, intercept, codes, weights, totals, kept, first, count, start)
         for k in range(len(coef)):
             for row in range(count):
-                # Memory is idle now. Long rows are left to the hardware, which is better at them.
-                if k == 0 and scores.shape[1] > MOST_LANES * 2:
-                    prefetch_row(X, first + count + row)
                 add_scaled(gradient[k], scores[k, row], row_of(X, first + row))
 
 

@@ -1,12 +1,9 @@
 """Logistic regression."""
 
-import math
 import warnings
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.beside import class_totals, classes_beside, weights_beside
@@ -14,15 +11,13 @@ from fastml._core.chunked import Chunked
 from fastml._core.parameters import check_choice, check_flag, check_integer, check_number
 from fastml._core.progress import Progress
 from fastml._core.row_wise import row_wise
-from fastml._core.table import read_only
-from fastml._core.targets import check_weights, class_weights
+from fastml._core.targets import class_weights
 from fastml._core.threads import check_n_jobs
 from fastml._core.types import Array, Data, Matrix
-from fastml._primitives.moments import column_moments
 from fastml.linear_model._linear import LinearClassifier
-from fastml.linear_model._logistic_objective import Objective
+from fastml.linear_model._logistic_objective import standardised_objective
+from fastml.linear_model._probabilities import softmax
 from fastml.linear_model._quasi_newton import minimise
-from fastml.linear_model._standard_rows import Frame
 
 SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
@@ -107,10 +102,8 @@ class LogisticRegression(LinearClassifier):
         """Find the optimum of the objective."""
         C = check_number("C", self.C, above=0, infinite=True)
         l1_ratio = check_number("l1_ratio", self.l1_ratio, at_least=0, at_most=1)
-        tol, max_iter = (
-            check_number("tol", self.tol, at_least=0),
-            check_integer("max_iter", self.max_iter, at_least=0),
-        )
+        tol = check_number("tol", self.tol, at_least=0)
+        max_iter = check_integer("max_iter", self.max_iter, at_least=0)
         fit_intercept = check_flag("fit_intercept", self.fit_intercept)
         check_flag("dual", self.dual)
         check_choice("solver", self.solver, SOLVERS)
@@ -125,14 +118,9 @@ class LogisticRegression(LinearClassifier):
         weights = weights_beside(X, sample_weight)
         if self.class_weight is not None:
             weights = self._row_weights(X, classes, codes, weights)
-        moments = column_moments(table, weights, self.n_jobs)
-        weight = float(moments.weight[0])
-        strength = 1 / (C * weight)
-        # A column narrower than the penalty allows for is not enlarged all the way.
-        frame = Frame.of(moments, fit_intercept, math.sqrt(strength * (1 - l1_ratio)))
-        root = np.append(frame.gain, 0) * math.sqrt(strength * (1 - l1_ratio))
-        l1 = np.append(frame.gain, 0) * (strength * l1_ratio)
-        objective = Objective((X, codes, weights), weight, frame, l1, root * root, fit_intercept, self.n_jobs)
+        objective, frame = standardised_objective(
+            table, codes, weights, C, l1_ratio, fit_intercept, self.n_jobs
+        )
 
         start = np.zeros((1 if len(classes) == 2 else len(classes), X.shape[1] + 1))
         warm = check_flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
@@ -140,7 +128,7 @@ class LogisticRegression(LinearClassifier):
             if np.shape(self.coef_) != start[:, :-1].shape:
                 raise ValueError(f"warm_start needs data that suit coef_, of shape {np.shape(self.coef_)}.")
             start[:, :-1], start[:, -1] = frame.from_user(self.coef_, self.intercept_ * fit_intercept)
-            if len(start) > 1 and not l1.any():
+            if len(start) > 1 and not objective.lasso:
                 start -= start.mean(axis=0)
         with Progress(self.verbose, "Logistic regression", None, "step") as bar:
             point, n_iter, converged = minimise(
@@ -159,34 +147,22 @@ class LogisticRegression(LinearClassifier):
     def _row_weights(self, X: Any, classes: Array, codes: Any, weights: Any) -> Any:
         totals = class_totals(X, codes, weights, len(classes))
         per_class = class_weights(self.class_weight, classes, np.arange(len(classes)), totals)
-        if isinstance(weights, Chunked) or (isinstance(codes, Chunked) and weights is not None):
-            raise ValueError("With Dask, multiply class_weight into sample_weight instead of passing both.")
-        if isinstance(codes, Chunked):
-            return codes.then(partial(_look_up, per_class), (), np.float64)
-        return check_weights(per_class[codes] * (1 if weights is None else weights), len(codes))
+        # Chunks become Dask arrays again, whose product lines up chunks of different lengths.
+        factors = (
+            codes.map_rows(per_class.take, (), float) if isinstance(codes, Chunked) else per_class[codes]
+        )
+        if weights is not None:
+            factors = factors * (
+                weights.map_rows(np.asarray, (), float) if isinstance(weights, Chunked) else weights
+            )
+        return weights_beside(X, factors)
 
     @row_wise
     def predict_proba(self, X: Data) -> Matrix:
         """Return each row's probability of each class, in the order of `classes_`."""
-        scores = self._scores(X)
-        if scores.shape[1] == 1:
-            both = _both_classes(scores)
-            return expit(both, out=both)
-        scores -= scores.max(axis=1, keepdims=True)
-        np.exp(scores, out=scores)
-        scores /= scores.sum(axis=1, keepdims=True)
-        return scores
+        return softmax(self._scores(X), False, self.n_jobs)
 
     @row_wise
     def predict_log_proba(self, X: Data) -> Matrix:
         """Return the logarithms of the probabilities, which stay finite where those round to zero."""
-        scores = self._scores(X)
-        return log_expit(_both_classes(scores)) if scores.shape[1] == 1 else log_softmax(scores, axis=1)
-
-
-def _look_up(per_class: Array, codes: Array) -> Array:
-    return read_only(per_class[codes])
-
-
-def _both_classes(scores: Matrix) -> Matrix:
-    return np.concatenate([-scores, scores], axis=1)
+        return softmax(self._scores(X), True, self.n_jobs)

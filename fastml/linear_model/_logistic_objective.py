@@ -3,6 +3,7 @@
 A point has one row per output: the coefficients, then the intercept.
 """
 
+import math
 from functools import partial
 from operator import iadd
 from typing import Any
@@ -11,9 +12,11 @@ import numpy as np
 
 from fastml._core.blocks import reduce_blocks
 from fastml._core.sparse import SparseRows, row_cost
-from fastml._core.table import read_only
+from fastml._core.table import Table, read_only
 from fastml._core.types import Indices, Matrix, Vector
+from fastml._primitives.moments import column_moments
 from fastml.linear_model._log_loss import CURVATURE, INTERCEPTS, LOSS, merge_losses, pass_cost, summarise_loss
+from fastml.linear_model._outliers import find_outliers, spread_out
 from fastml.linear_model._standard_rows import Frame, centre_far_columns
 
 # The rows of a Hessian are expanded in pieces of this many values.
@@ -25,7 +28,7 @@ UNSEEN = 1e-9
 
 
 class Objective:
-    """Mean log loss + sum(l2 * point² / 2). The solver adds sum(l1 * |point|), which has no gradient."""
+    """Mean log loss + sum(l2 * point² / 2) + sum(l1 * |point|). Derivatives leave the last term out."""
 
     def __init__(
         self,
@@ -47,18 +50,16 @@ class Objective:
             self.origin, self.left = frame.mean, np.zeros_like(frame.mean)
         self.rows, self.weight, self.l1, self.l2 = (X, *rows[1:]), weight, l1, l2
         self.fit_intercept, self.n_jobs = fit_intercept, n_jobs
-        self.n_rows = X.shape[0]
+        self.n_rows, self.lasso = X.shape[0], bool(l1.any())
         self._block_rows = int(1 + READS_PER_COLUMN * X.shape[1] / row_cost(X))
         #: The mean over rows and outputs of p(1 - p), at the last point evaluated.
         self.curvature = 0.0
+        #: The columns that have outliers, and the spread of most of their values in these coordinates.
+        self.outlying, self.spread = np.empty(0, np.intp), np.empty(0)
 
     def every(self, stride: int) -> "Objective":
         """Return the objective of one row from each `stride` rows of dense data."""
-        chosen = np.arange(0, self.n_rows - stride + 1, stride)
-        chosen += (np.arange(len(chosen)) * 0.6180339887 % 1 * stride).astype(
-            np.intp
-        )  # Against periodic data.
-        X, codes, weights = self.rows
+        chosen, (X, codes, weights) = spread_out(self.n_rows, stride), self.rows
         weights = None if weights is None else read_only(weights[chosen])
         rows = (read_only(np.ascontiguousarray(X[chosen])), codes[chosen], weights)
         weight = len(chosen) if weights is None else float(weights.sum())
@@ -82,9 +83,14 @@ class Objective:
         self.curvature = float(totals[CURVATURE]) / len(point)
         gradient = self.l2 * point
         value = float(totals[LOSS] + 0.5 * (gradient * point).sum())
+        value += float((self.l1 * np.abs(point)).sum()) if self.lasso else 0.0
         gradient[:, :-1] += (sums / self.weight - totals[INTERCEPTS:, None] * self.left) * self.frame.gain
         gradient[:, -1] = totals[INTERCEPTS:] * self.fit_intercept
         return value, gradient
+
+    def hides_a_fall(self, slope: Matrix, least: float) -> bool:
+        """Return whether the slope is above `least` in a column with outliers, on its other rows' scale."""
+        return bool(self.outlying.size and (np.abs(slope[:, self.outlying]) > least * self.spread).any())
 
     def hessian(self, point: Matrix, share: float, pooled: bool) -> Matrix:
         """Estimate the loss's Hessian from `share` of the rows. If `pooled`, average it over outputs."""
@@ -101,6 +107,27 @@ class Objective:
             centred[-1] = diagonal[-1]
             diagonal[centred <= UNSEEN * self.curvature] += self.curvature
         return hessian
+
+
+def standardised_objective(
+    table: Table, codes: Any, weights: Any, C: float, l1_ratio: float, fit_intercept: bool, n_jobs: int | None
+) -> tuple[Objective, Frame]:
+    """Return the objective, and the frame that turns its points into the user's coefficients."""
+    moments = column_moments(table, weights, n_jobs)
+    weight = float(moments.weight[0])
+    strength = 1 / (C * weight)
+    # A column narrower than the penalty allows for is not enlarged all the way.
+    least = math.sqrt(strength * (1 - l1_ratio))
+    frame = Frame.of(moments, fit_intercept, least)
+    if fit_intercept:  # Fitting a constant's rounding errors would take a coefficient that ruins every score.
+        frame.gain[moments.deviation <= np.spacing(np.abs(moments.mean))] = 0
+    outlying, centre, spread = find_outliers(table.values, moments)
+    frame.mean[outlying] = centre * fit_intercept
+    gain = np.append(frame.gain, 0)
+    l1, l2 = gain * (strength * l1_ratio), (gain * least) ** 2
+    objective = Objective((table.values, codes, weights), weight, frame, l1, l2, fit_intercept, n_jobs)
+    objective.outlying, objective.spread = outlying, spread * gain[outlying]
+    return objective, frame
 
 
 def _summarise_hessian(

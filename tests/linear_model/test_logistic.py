@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -85,10 +85,57 @@ def test_weights_repeat_rows():
     assert_allclose(weighted.coef_, LogisticRegression().fit(X[rows], y[rows]).coef_, rtol=1e-4)
 
 
-def test_dask_chunks_give_the_same_fit():
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize(
+    ("n_rows", "n_classes", "outlier"), [(300, 2, 1e9), (300, 2, 1e30), (62_000, 2, 1e9), (300, 4, 1e12)]
+)
+def test_a_row_that_is_surely_right_changes_nothing(form, l1_ratio, n_rows, n_classes, outlier):
+    X, y = raw(n_rows, n_classes)
+    expected = LogisticRegression(l1_ratio=l1_ratio).fit(X, y)
+    far = [[6e4, outlier, 2010, 0.5]]
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(form(np.r_[X, far]), np.r_[y, expected.predict(far)])
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_l1_finds_what_lies_between_two_timestamps(n_classes):
+    X, y = raw(300, n_classes)
+    began, duration = 1.7e9 + 1e3 * X[:, 0], 5 * X[:, 1]
+    stamps, apart = np.c_[began, began + duration], np.c_[began, duration]
+    model = LogisticRegression(l1_ratio=1, C=1e3).fit(stamps, y)
+    expected = LogisticRegression(C=np.inf).fit(apart, y).predict_proba(apart)
+    assert_allclose(model.predict_proba(stamps), expected, atol=1e-3)
+
+
+def test_rounding_errors_are_not_fitted():
+    X, y = raw(300, 2)
+    padded = np.c_[X, np.where(np.arange(300) % 2, 0.3, 0.1 + 0.2)]
+    expected = LogisticRegression(C=np.inf).fit(X, y).predict_proba(X)
+    assert_allclose(LogisticRegression(C=np.inf).fit(padded, y).predict_proba(padded), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_probabilities_keep_their_digits(n_classes):
+    X, y = raw(2001, n_classes)
+    model = LogisticRegression().fit(X, y)
+    X[:, 1] *= np.geomspace(1, 1e4, len(X))
+    scores = model.decision_function(X)
+    scores = np.c_[0 * scores, scores] if n_classes == 2 else scores
+    assert_allclose(model.predict_proba(X), softmax(scores, axis=1), rtol=1e-12, atol=1e-300)
+    assert_allclose(model.predict_log_proba(X), log_softmax(scores, axis=1), rtol=1e-12, atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("lazy_labels", "weights"), [(True, None), (True, "lazy"), (True, "local"), (False, "lazy")]
+)
+def test_dask_chunks_give_the_same_fit(lazy_labels, weights):
     da = pytest.importorskip("dask.array")
     X, y = raw(300, 3)
+    local = np.arange(300) % 3 if weights else None
+    given = da.from_array(local, chunks=110) if weights == "lazy" else local
+    labels = da.from_array(y, chunks=70) if lazy_labels else y
     lazy = da.from_array(X, chunks=((100, 0, 200), 4))
-    model = LogisticRegression(class_weight="balanced").fit(lazy, da.from_array(y, chunks=70))
-    expected = LogisticRegression(class_weight="balanced").fit(X, y).predict_proba(X)
+    model = LogisticRegression(class_weight="balanced").fit(lazy, labels, given)
+    expected = LogisticRegression(class_weight="balanced").fit(X, y, local).predict_proba(X)
     assert_allclose(model.predict_proba(lazy).compute(), expected, atol=1e-6)
