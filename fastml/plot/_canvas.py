@@ -1,11 +1,12 @@
 """What all the pictures share: axes, colours, and labels that are shown as they were given."""
 
 from collections.abc import Mapping
+from colorsys import hsv_to_rgb
 from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
-from matplotlib.colors import hsv_to_rgb, to_hex
+from matplotlib.colors import to_hex
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C6D31")
@@ -22,7 +23,7 @@ def color(index: int) -> str:
     """Return the colour of the series at `index`."""
     if index < len(COLORS):
         return COLORS[index]
-    return to_hex(hsv_to_rgb(((index * GOLDEN_TURN + 0.45) % 1, 0.9, (0.45, 0.75)[index % 2])))
+    return to_hex(hsv_to_rgb((index * GOLDEN_TURN + 0.45) % 1, 0.9, (0.45, 0.75)[index % 2]))
 
 
 def axes_or_new(ax: Axes | None, projection: str | None = None) -> Any:

@@ -1,5 +1,6 @@
 """Pictures made of lines: losses, a fitted curve, and scores against a parameter."""
 
+import math
 from collections.abc import Iterable
 from numbers import Real
 from typing import Any
@@ -231,7 +232,7 @@ def train_validation(
 
 def _positions(values: Array) -> tuple[Vector, list[str]]:
     """Return where a parameter's values go on an axis, and their names unless they are all finite numbers."""
-    if all(isinstance(value, Real) and np.isfinite(value) for value in values):
+    if all(isinstance(value, Real) and math.isfinite(value) for value in values):
         return values.astype(np.float64), []
     return np.arange(float(len(values))), [str(value) for value in values]
 
