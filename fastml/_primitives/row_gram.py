@@ -12,6 +12,8 @@ from fastml._primitives.gram import LARGEST_VALUE
 
 # Wide enough for BLAS to run at full speed.
 FEWEST_COLUMNS, BLOCK_ENTRIES = 512, 2**18
+# A mean within this many times a row's distance from it can be subtracted after the sum.
+FARTHEST_UNSHIFTED = 1000.0
 
 
 def is_wide(X: Any) -> bool:
@@ -50,7 +52,14 @@ def row_gram(X: Matrix, weights: Vector | None, centred: bool) -> tuple[Matrix |
 
 def combine_rows(factors: Matrix, X: Matrix, mean: Vector) -> Matrix:
     """Return `factors.T @ (X - mean)`."""
-    combined, factors = np.empty((factors.shape[1], X.shape[1])), np.asfortranarray(factors)
+    factors = np.asfortranarray(factors)
+    # Any row that takes part shows how far the columns spread, at the least.
+    sizes = np.abs(factors).sum(axis=1)
+    reach = np.abs(X[sizes.argsort()[-min(4, np.count_nonzero(sizes)) :]] - mean).max(axis=0)
+    if X.dtype == np.float64 and (np.abs(mean) <= FARTHEST_UNSHIFTED * reach).all():
+        sums = dgemm(1.0, X.T, factors) if X.flags.c_contiguous else dgemm(1.0, X, factors, trans_a=True)
+        return sums.T - np.outer(factors.sum(axis=0), mean)
+    combined = np.empty((factors.shape[1], X.shape[1]))
     for columns, block in _blocks(X, mean):
         combined[:, columns] = dgemm(1.0, block.T, factors).T
     return combined

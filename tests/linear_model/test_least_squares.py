@@ -301,6 +301,15 @@ def test_leave_one_out_refuses_squares_that_overflow(shape):
         RidgeCV().fit(1e200 * np.eye(*shape), np.arange(shape[0]))
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("origin", [5, 1.7e12])
+def test_wide_ridge_about_any_origin(order, origin):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.integers(0, 99, (12, 150)), rng.normal(size=12), np.arange(12.0) % 3
+    model = Ridge().fit(np.array(X + origin, float, order=order), y, weights)
+    assert_allclose(model.coef_, direct_ridge(X, y, 1.0, weights)[1:], rtol=1e-8)
+
+
 def test_sparse_iteration_on_timestamps():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(80, 1100)) * (rng.random((80, 1100)) < 0.05), rng.normal(size=80)
