@@ -55,16 +55,11 @@ def run_batch(
     stopping: Stopping,
     rows: Any,
     batch: Batch,
-    y: Array,
-    row_weights: Vector,
-    stream: Array,
-    penalties: Matrix,
-    state: Array,
-    records: Array,
-    clocks: Array,
+    shared: Any,
     curve: Vector,
 ) -> int:
     """Visit the batch up to `len(curve)` times. Return the number of epochs that ended, or `OVERFLOW`."""
+    y, row_weights, stream, penalties, state, records, clocks = shared
     clock = clocks[0]
     for epoch in range(len(curve)):
         if batch.reshuffle:

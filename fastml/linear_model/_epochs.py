@@ -1,11 +1,10 @@
 """Epochs of per-row updates, for the perceptron and SGD: which rows come when, and the weights' state.
 
 Few rows run many epochs in one compiled call. Many rows run in batches, and while one thread learns from
-a batch, another prepares the next: it shuffles, gathers the targets, and copies column-major rows.
+a batch, another shuffles and gathers the targets for the next. Then it joins in, as `_relay` describes.
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -31,19 +30,18 @@ from fastml.linear_model._epoch_kernel import (
     Plan,
     run_batch,
 )
-from fastml.linear_model._standard_rows import BIAS, LANES, Frame, copy_rows, standard_rows
+from fastml.linear_model._relay import OUTCOME, take_turns
+from fastml.linear_model._standard_rows import BIAS, LANES, Frame, RawRows, standard_rows
 from fastml.linear_model._stopping import NEW_RECORD, Stopping
 
 # Far enough ahead to cover a trip to memory, near enough for the rows to stay in the first-level cache.
 MOST_ROWS_AHEAD, VALUES_AHEAD = 12, 600
-# Outputs take turns on a run of dense rows that fits the second-level cache.
-VALUES_PER_RUN = 16_384
+# A leg of dense rows fits the second-level cache, where the outputs take turns on it.
+VALUES_PER_LEG, FEWEST_ROWS_PER_LEG = 32_768, 16
 # A penalty touches every coefficient, so it is applied in bulk: per row, to about this many.
 SHRUNK_PER_ROW, FEWEST_ROWS_PER_SHRINK = 4, 8
 # A call lasts long enough to hide the next shuffle. A step costs as much as reading this many more values.
 COST_PER_CALL, COST_OF_STEP = 8 * LARGEST_BLOCK, 32
-# Two batches of copied column-major rows fit the last-level cache.
-VALUES_PER_COPY = 2**20
 # Shuffling fewer rows takes less time than handing the job to another thread.
 FEWEST_ROWS_TO_SHARE = 30_000
 # Closing an epoch takes time too, however few its rows.
@@ -86,20 +84,18 @@ class Learner:
             (5, n_outputs, round_up(n_columns, LANES) + round_up(3, LANES)), np.float64
         )
         self.records, self._clock = NEW_RECORD.repeat(n_outputs), np.zeros(1, CLOCK)
-        self.rows = standard_rows(X, frame, settings.shuffle, settings.n_jobs)
         sparse, cost = isinstance(X, SparseRows), row_cost(X)
-        self._copies_rows = not (sparse or self.rows.X.flags.c_contiguous)
-        rows_per_call = 1 + int(COST_PER_CALL / (cost + COST_OF_STEP) / n_outputs)
-        rows_per_run = rows_per_call if sparse else 1 + VALUES_PER_RUN // n_columns
+        self._rows_per_call = 1 + int(COST_PER_CALL / (cost + COST_OF_STEP) / n_outputs)
+        rows_per_leg = max(FEWEST_ROWS_PER_LEG, VALUES_PER_LEG // round_up(n_columns, LANES))
+        rows_per_run = self._rows_per_call if sparse else rows_per_leg
         self._penalties = np.empty((2, n_columns if settings.l1 or settings.l2 else 0))
         if self._penalties.size:
             # Stated in the user's units, a penalty differs by column in these.
             self._penalties[0] = settings.l1 * frame.gain
             self._penalties[1] = np.minimum(settings.l2**0.5 * frame.gain, 1e100) ** 2
-            rows_per_run = max(FEWEST_ROWS_PER_SHRINK, n_columns // SHRUNK_PER_ROW)
-        if self._copies_rows:
-            rows_per_call = min(rows_per_call, 1 + VALUES_PER_COPY // n_columns)
-        self._rows_per_call = rows_per_call
+            rows_per_run = min(rows_per_run, max(FEWEST_ROWS_PER_SHRINK, n_columns // SHRUNK_PER_ROW))
+        rows_per_leg = min(round_up(rows_per_leg, rows_per_run), len(y))
+        self.rows = standard_rows(X, frame, settings.shuffle, rows_per_leg, settings.n_jobs)
         ahead = int(min(MOST_ROWS_AHEAD, 2 + VALUES_AHEAD // cost))
         self._plan = Plan(float(settings.fit_intercept), settings.average_from, ahead, rows_per_run)
 
@@ -157,42 +153,53 @@ class Learner:
         limits = (0.0, 0) if tol is None else (float(tol), patience)
         stopping = Stopping(*limits, self.settings.held_out, len(self.order), float(self.total_weight))
         shared = (self.y, self.weights, self.stream, self._penalties, self.state, self.records, self._clock)
+        calls = self._calls(int(max_iter), check, one_epoch_each=path is not None)
         curve: list[float] = []
-
-        def run(rows: Any, batch: Batch, repeats: int) -> None:
+        ready = [next(calls)]
+        while ready and self.records["active"].any():
+            batch, repeats = ready.pop()
             figures = np.empty(repeats)
-            ended = run_batch(rule, self._plan, stopping, rows, batch, *shared, figures)
+            arguments = (rule, self._plan, stopping, self.rows, batch, shared, figures)
+            ended = self._run(arguments, lambda: ready.extend(islice(calls, 1)))
             if ended == OVERFLOW:
                 self.table.require_finite(self.settings.n_jobs)
                 raise ValueError("The scores or their losses overflow. Divide X or y by a large number.")
             if ended:
                 curve.extend(figures[:ended].tolist())
-                bar.advance(ended, loss=curve[-1])
+                bar.advance(ended, **{"mistakes" if self.y.dtype.kind == "i" else "loss": curve[-1]})
                 if path is not None:
                     path.append(self.state[LATEST].copy())
-
-        calls = self._calls(int(max_iter), check, one_epoch_each=path is not None)
-        ready = [next(calls)]
-        while ready and self.records["active"].any():
-            call = ready.pop()
-            if len(self.order) >= FEWEST_ROWS_TO_SHARE or self._copies_rows:
-                _side_by_side(
-                    partial(run, *call), lambda: ready.extend(islice(calls, 1)), self.settings.n_jobs
-                )
-            else:
-                run(*call)
-                ready.extend(islice(calls, int(self.records["active"].any())))
         return np.array(curve)
 
-    def _calls(self, max_iter: int, check: bool, one_epoch_each: bool) -> Iterator[tuple[Any, Batch, int]]:
-        """Yield the rows, the batch and its number of repeats for each compiled call of the longest fit."""
+    def _run(self, arguments: tuple[Any, ...], prepare_next: Callable[[], None]) -> int:
+        """Return `run_batch(*arguments)`, and prepare the next batch: meanwhile, if that is worthwhile."""
+        relay = isinstance(self.rows, RawRows)
+        if not relay and len(self.order) < FEWEST_ROWS_TO_SHARE:
+            ended: int = run_batch(*arguments)
+            prepare_next()
+            return ended
+        counters = np.zeros(4, np.int64)
+
+        def task(thread: int) -> None:
+            if thread:
+                prepare_next()
+            if relay:
+                take_turns(arguments, self.rows, counters)
+            elif not thread:
+                counters[OUTCOME] = run_batch(*arguments)
+
+        run_tasks(task, 2, self.settings.n_jobs)
+        return int(counters[OUTCOME])
+
+    def _calls(self, max_iter: int, check: bool, one_epoch_each: bool) -> Iterator[tuple[Batch, int]]:
+        """Yield the batch and its number of repeats for each compiled call of the longest fit."""
         validating, shuffled = len(self.held_out) > 0, self.settings.shuffle
-        if len(self.order) < min(FEWEST_ROWS_TO_SHARE, self._rows_per_call) and not validating:
-            rows, order, targets, weights = self._gather(self.order)
-            batch = Batch(order, targets, weights, True, check, True, True, shuffled)
+        few = len(self.order) < min(FEWEST_ROWS_TO_SHARE, self._rows_per_call)
+        if few and not (validating or isinstance(self.rows, RawRows)):
+            batch = Batch(*self._gather(self.order), True, check, True, True, shuffled)
             repeats = 1 if one_epoch_each else min(self._rows_per_call // len(self.order), MOST_REPEATS)
             for done in range(0, max_iter, repeats):
-                yield rows, batch, min(repeats, max_iter - done)
+                yield batch, min(repeats, max_iter - done)
         else:
             for _ in range(max_iter):
                 if shuffled:
@@ -205,28 +212,18 @@ class Learner:
 
     def _pass(
         self, order: Indices, learn: bool, check: bool, ends_epoch: bool
-    ) -> Iterator[tuple[Any, Batch, int]]:
+    ) -> Iterator[tuple[Batch, int]]:
         """Yield one pass over `order`, in batches of about equal length that hold whole runs."""
         n_batches = -(-len(order) // self._rows_per_call)
         length = round_up(-(-len(order) // n_batches), self._plan.rows_per_run)
         for start in range(0, len(order), length):
-            rows, places, targets, weights = self._gather(order[start : start + length])
-            last = start + length >= len(order)
-            yield rows, Batch(places, targets, weights, learn, check, last, last and ends_epoch, False), 1
+            rows, last = self._gather(order[start : start + length]), start + length >= len(order)
+            yield Batch(*rows, learn, check, last, last and ends_epoch, False), 1
 
-    def _gather(self, order: Indices) -> tuple[Any, Indices, Array, Vector]:
-        """Return rows in C order, the places of `order` among them, and its targets and weights."""
-        targets, weights = self.y.take(order), self.weights.take(order) if len(self.weights) else np.empty(0)
-        if not self._copies_rows:
-            return self.rows, order.copy(), targets, weights
-        X = self.rows.X  # Unshuffled, so the order rises.
-        if order[-1] - order[0] < len(order):
-            part = np.empty((len(order), X.shape[1]), X.dtype)
-            copy_rows(X, int(order[0]), np.zeros(X.shape[1]), part, 0, len(part))
-        else:
-            part = np.ascontiguousarray(X[order])
-        return self.rows._replace(X=read_only(part)), np.arange(len(order)), targets, weights
-
-
-def _side_by_side(first: Callable[[], object], second: Callable[[], object], n_jobs: int | None) -> None:
-    run_tasks(lambda index: (first, second)[index](), 2, n_jobs)
+    def _gather(self, order: Indices) -> tuple[Indices, Array, Vector]:
+        """Return a copy of `order`, and its targets and weights."""
+        return (
+            order.copy(),
+            self.y.take(order),
+            self.weights.take(order) if len(self.weights) else np.empty(0),
+        )

@@ -46,7 +46,7 @@ class Perceptron(LinearClassifier, OnlineModel):
     eta0 : float, default=1.0
         The learning rate.
     n_jobs : int, optional
-        Threads for the column moments and for prediction; all cores by default.
+        Threads; all cores by default. The epochs use at most two.
     random_state : int, RandomState, Generator or None, default=0
     early_stopping : bool, default=False
         Judge progress and the best weights on held-out rows.

@@ -73,7 +73,7 @@ class SGDRegressor(LinearRegressor, OnlineModel):
     standardize : bool, default=True
         With False, the steps are taken on the raw columns, from an intercept of zero.
     n_jobs : int, optional
-        Threads for the column moments and for prediction; all cores by default.
+        Threads; all cores by default. The epochs use at most two.
 
     Attributes
     ----------

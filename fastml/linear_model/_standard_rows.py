@@ -1,8 +1,8 @@
 """Rows as a per-row learner sees them: z = (x - mean) / deviation.
 
-A small table is standardised once. A row of a large one is standardised in registers each time it is used.
+A small table is standardised once. A large one is standardised a few rows at a time, by `_relay`.
 A sparse row would fill in if it were centred, so it stays s = x / deviation, with z = s - centre. Adding z
-to the weights then adds s, and only counts how much of `centre` is owed. All answer `score` and `move`.
+to the weights then adds s, and only counts how much of `centre` is owed. Both answer `score` and `move`.
 
 A weight vector holds the coefficients, padding, and three more numbers at its end.
 """
@@ -17,9 +17,10 @@ from fastml._core.compile import by_type, kernel
 from fastml._core.cpu import CACHE_LINE_BYTES, REGISTER_BYTES
 from fastml._core.sparse import SparseRows, row_cost, to_sparse_rows
 from fastml._core.table import read_only
-from fastml._core.types import Matrix, Vector
+from fastml._core.threads import thread_count
+from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, load_first, prefetch, store
-from fastml._primitives.chunks import copy_shifted, prefetch_part
+from fastml._primitives.chunks import copy_shifted
 from fastml._primitives.lanes import fma, total, zeros
 from fastml._primitives.moments import Moments
 from fastml._primitives.rows import add_scaled, dot, row_of
@@ -30,7 +31,7 @@ BIAS, OWED, AT_CENTRE = -1, -2, -3
 LANES, VALUES_PER_LINE = REGISTER_BYTES // 8, CACHE_LINE_BYTES // 8
 # Centring implicitly squares the ratio of a column's mean to its deviation. Past this, it is done outright.
 FAR_FROM_ZERO = 1000.0
-COPY_ROWS = 64
+COPY_ROWS = 256
 # A standardised copy of this many values stays in cache.
 MOST_COPIED_VALUES = 2**19
 
@@ -79,15 +80,19 @@ def centre_far_columns(X: SparseRows, frame: Frame) -> tuple[SparseRows, Vector]
 
 
 class ReadyRows(NamedTuple):
-    """Dense rows that are used as they are."""
+    """Standardised dense rows."""
 
     X: Matrix
 
 
-class FramedRows(NamedTuple):
+class RawRows(NamedTuple):
+    """Dense rows that are copied into a `ReadyRows` before use."""
+
     X: Matrix
-    #: z = x * frame[0] + frame[1], padded with zeros to whole registers.
+    #: The mean and the gain, padded with zeros to whole registers.
     frame: Matrix
+    #: 0, 1, 2... for the rows of such a copy.
+    places: Indices
 
 
 class ScaledRows(NamedTuple):
@@ -97,23 +102,24 @@ class ScaledRows(NamedTuple):
     centre: Vector
 
 
-def standard_rows(X: Any, frame: Frame, shuffled: bool, n_jobs: int | None) -> Any:
+def standard_rows(X: Any, frame: Frame, shuffled: bool, rows_per_leg: int, n_jobs: int | None) -> Any:
     """Prepare X for visits. Large column-major input is copied if `shuffled`, and else left as it is."""
     if isinstance(X, SparseRows):
         return _scaled_rows(X, frame, n_jobs)
     if X.size <= MOST_COPIED_VALUES:
         Z = np.subtract(X, frame.mean, order="C")
         Z *= frame.gain
-        return ReadyRows(read_only(Z))
+        return ReadyRows(Z)
     if shuffled and not X.flags.c_contiguous:
         copy = np.empty(X.shape, X.dtype)
-        for_blocks(copy_rows, (X, 0, np.zeros(X.shape[1]), copy), 3 * X.shape[1], n_jobs, COPY_ROWS)
+        for_blocks(_copy_rows, (X, np.zeros(X.shape[1]), copy), 3 * X.shape[1], n_jobs, COPY_ROWS)
         X = read_only(copy)
-    if frame.is_identity():
+    # Memory that is read in order keeps up with one thread, and a lone thread gains nothing by copying.
+    if frame.is_identity() and X.flags.c_contiguous and (not shuffled or thread_count(n_jobs) == 1):
         return ReadyRows(X)
     padded = aligned_zeros((2, round_up(X.shape[1], LANES)), np.float64)
-    padded[:, : X.shape[1]] = frame.gain, -frame.mean * frame.gain
-    return FramedRows(X, padded)
+    padded[:, : X.shape[1]] = frame
+    return RawRows(X, padded, np.arange(rows_per_leg))
 
 
 def _scaled_rows(X: SparseRows, frame: Frame, n_jobs: int | None) -> ScaledRows:
@@ -128,11 +134,9 @@ def _scaled_rows(X: SparseRows, frame: Frame, n_jobs: int | None) -> ScaledRows:
 
 
 @kernel
-def copy_rows(X: Matrix, offset: int, origin: Vector, copy: Matrix, start: int, stop: int) -> None:
-    """Set rows start..stop of `copy` to the rows `offset` further on in column-major X, less `origin`."""
+def _copy_rows(X: Matrix, origin: Vector, copy: Matrix, start: int, stop: int) -> None:
     for first in range(start, stop, COPY_ROWS):
-        prefetch_part(X, offset + first + COPY_ROWS, COPY_ROWS, 0, 1)
-        copy_shifted(X, offset + first, min(COPY_ROWS, stop - first), origin, copy[first:])
+        copy_shifted(X, first, min(COPY_ROWS, stop - first), origin, copy[first:])
 
 
 @kernel
@@ -152,39 +156,31 @@ def _scale_entries(
 
 
 @by_type
-def _z(rows: Any, x: Any, column: Any) -> Any:
-    """Standardise the lanes `x`, which come from `column` and on."""
-
-    def framed(rows: FramedRows, x: Any, column: int) -> Any:
-        return fma(x, load(rows.frame, (0, column), x), load(rows.frame, (1, column), x))
-
-    return framed if rows.instance_class is FramedRows else lambda rows, x, column: x
-
-
-@by_type
 def score(rows: Any, row: Any, weights: Any, upcoming: Any) -> Any:
     """Return z . coefficients + intercept, and z . z, which is compiled away where it is not used.
 
     On the way, ask memory for the row `upcoming`.
     """
 
-    def dense(rows: Any, row: int, weights: Vector, upcoming: int) -> tuple[float, float]:
+    def dense(rows: ReadyRows, row: int, weights: Vector, upcoming: int) -> tuple[float, float]:
         X, column = rows.X, 0
         # Two sets of sums, since each multiply-add waits for the one before it in its register.
         even = odd = even_squares = odd_squares = like = zeros(np.float64, 1)
         while column + 2 * LANES <= X.shape[1]:
             for line in range(0, 2 * LANES, VALUES_PER_LINE):
                 prefetch(X, (upcoming, column + line))
-            z = _z(rows, load(X, (row, column), like), column)
+            z = load(X, (row, column), like)
             even, even_squares = fma(z, load(weights, column, like), even), fma(z, z, even_squares)
             column += LANES
-            z = _z(rows, load(X, (row, column), like), column)
+            z = load(X, (row, column), like)
             odd, odd_squares = fma(z, load(weights, column, like), odd), fma(z, z, odd_squares)
             column += LANES
         while column < X.shape[1]:
             prefetch(X, (upcoming, column))
-            z = _z(rows, load_first(X, (row, column), like, X.shape[1] - column), column)
-            even, even_squares = fma(z, load(weights, column, like), even), fma(z, z, even_squares)
+            z = load_first(X, (row, column), like, X.shape[1] - column)
+            # The sets go on taking turns, so that a row padded with zeros gives the same bits.
+            even, odd = odd, fma(z, load(weights, column, like), even)
+            even_squares, odd_squares = odd_squares, fma(z, z, even_squares)
             column += LANES
         prefetch(X, (upcoming, X.shape[1] - 1))
         return total(even + odd) + weights[BIAS], total(even_squares + odd_squares)
@@ -220,15 +216,15 @@ def score(rows: Any, row: Any, weights: Any, upcoming: Any) -> Any:
 def move(rows: Any, row: Any, weights: Any, step: Any, one: Any) -> Any:
     """Add `step * z` to the coefficients, and `step * one` to the intercept."""
 
-    def dense(rows: Any, row: int, weights: Vector, step: float, one: float) -> None:
+    def dense(rows: ReadyRows, row: int, weights: Vector, step: float, one: float) -> None:
         X, column, like = rows.X, 0, zeros(np.float64, 1)
         # In the same pieces as `score`, since a load waits long for stores of another shape.
         while column + LANES <= X.shape[1]:
-            z = _z(rows, load(X, (row, column), like), column)
+            z = load(X, (row, column), like)
             store(weights, column, fma(step, z, load(weights, column, like)))
             column += LANES
         if column < X.shape[1]:
-            z = _z(rows, load_first(X, (row, column), like, X.shape[1] - column), column)
+            z = load_first(X, (row, column), like, X.shape[1] - column)
             store(weights, column, fma(step, z, load(weights, column, like)))
         weights[BIAS] += step * one
 

@@ -1,4 +1,4 @@
-"""fastml's epochs: explicit vectors, rows prefetched, and input checks that ride on the first pass."""
+"""fastml's epochs: two threads take turns to fetch rows and to learn, and input checks ride along."""
 
 import numpy as np
 
