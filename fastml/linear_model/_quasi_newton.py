@@ -70,6 +70,7 @@ def _descend(
     pairs: deque[tuple[Matrix, Matrix, float]] = deque(maxlen=MEMORY)
     passes, fall, floor, damping = 0, 0.0, NEGLIGIBLE * min(value, 1), MOST_DAMPING
     quick = False
+    orthant: Any = None
     for iteration in range(1, max_iter + 1):
         if preconditioner.update(objective, point, 0 if quick else passes):
             pairs.clear()
@@ -78,7 +79,7 @@ def _descend(
                 objective, preconditioner, pairs, point, gradient, damping
             )
         else:
-            slope, orthant = gradient, None
+            slope = gradient
             direction = _direction(objective, preconditioner, pairs, gradient, None, 0.0)
             if len(point) > 1:  # Adding one vector to every class changes no probability.
                 direction -= direction.sum(axis=0) / len(point)
@@ -87,14 +88,12 @@ def _descend(
         hidden = objective.hides_a_fall(slope, size * max(tol, LEAST_SLOPE))
         # After a step that gained much, the estimate is believed only if it has fallen steeply.
         believed = not hidden and (expected * fall <= 1e4 * enough * enough or expected < 1e-3 * fall)
-        if (
-            expected <= enough
-            and believed
-            and (not lasso or damping <= LAST_DAMPING or expected <= size * ROUNDING)
-        ):
-            if fall and expected > 0 and np.abs(direction).max() < 0.1 and not objective.outlying.size:
-                point = _move(point, direction, orthant)
-            return Solution(point, iteration, True)
+        undamped = not lasso or damping <= LAST_DAMPING or expected <= size * ROUNDING
+        if expected <= enough and believed and undamped:
+            # The last step goes untested, so it must be one for which the quadratic model holds.
+            smooth = not (objective.outlying.size or (lasso and ((point + direction) * orthant < 0).any()))
+            safe = smooth and fall and expected > 0 and np.abs(direction).max() < 0.1
+            return Solution(point + direction if safe else point, iteration, True)
         # On an outlier's plateau the steps are right although their gain is lost in rounding.
         found = _search(objective, point, value * (1 + ROUNDING * hidden), slope, direction, orthant)
         if found is None:
@@ -107,13 +106,6 @@ def _descend(
         point, fall, value, gradient = trial, value - new_value, new_value, new_gradient
         bar.advance(objective=value)
     return Solution(point, max_iter, False)
-
-
-def _move(point: Matrix, change: Matrix, orthant: Matrix | None) -> Matrix:
-    moved = point + change
-    if orthant is not None:
-        moved[moved * orthant < 0] = 0
-    return moved
 
 
 def _search(
@@ -130,7 +122,9 @@ def _search(
     if orthant is not None and (shrinking := direction * orthant < 0).any():
         to_zero = float((-point[shrinking] / direction[shrinking]).min()) * (1 + ROUNDING)
     for passes in range(1, MOST_TRIALS + 1):
-        trial = _move(point, step * direction, orthant)
+        trial = point + step * direction
+        if orthant is not None:
+            trial[trial * orthant < 0] = 0
         new_value, gradient = objective.evaluate(trial)
         if new_value < value + SUFFICIENT_FALL * min(0, _inner(slope, trial - point)):
             return trial, new_value, gradient, passes
