@@ -156,12 +156,13 @@ class StandardScaler(_Scaler):
         seen = moments.weight
         if not weighted and (seen == seen.round()).all():
             seen = seen.astype(np.int64)
-        deviation = moments.deviation
+        # A constant that was computed, such as a sum of shares, varies in its last bit.
+        scale = np.where(moments.deviation > np.spacing(np.abs(moments.mean)), moments.deviation, 1)
         return {
             "n_samples_seen_": seen[0] if (seen == seen[0]).all() else seen,
             "mean_": _unless_empty(moments.mean, moments) if with_mean or with_std else None,
             "var_": _unless_empty(moments.variance, moments) if with_std else None,
-            "scale_": _unless_empty(deviation + (deviation == 0), moments) if with_std else None,
+            "scale_": _unless_empty(scale, moments) if with_std else None,
         }
 
 

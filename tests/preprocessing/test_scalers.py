@@ -89,3 +89,8 @@ def test_sparse_input_stays_sparse(X):
 def test_dask_chunks_give_the_same_result(X, kind):
     lazy = pytest.importorskip("dask.array").from_array(X, chunks=((20, 0, 30), 3))
     assert_allclose(kind().fit(lazy).transform(lazy).compute(), kind().fit_transform(X), atol=1e-10)
+
+
+def test_rounding_errors_are_not_enlarged():
+    X = [[0.3, 1e15, 3e-200], [0.1 + 0.2, 1e15 + 1, 5e-200]]
+    assert_allclose(StandardScaler().fit(X).scale_, [1, 0.5, 1e-200])
