@@ -8,6 +8,7 @@ shared out by column, and the rest as whole subtrees.
 import heapq
 import math
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -190,16 +191,16 @@ class _Growth:
 
     def _grow_best_first(self) -> None:
         """Always make the split that gains most, until the tree has `max_leaves` leaves."""
-        queue: list[tuple[float, int]] = []
-        fresh = [0]
+        queue: list[tuple[float, int, int]] = []
+        fresh, ages = [0], count()  # Node numbers depend on the threads, so they cannot settle ties.
         for _ in range(self.rules.max_leaves - 1):
             for node in fresh:
                 if (gain := self._search(node)) is not None:
                     # Rounded, so that equal gains go to the older node however their sums were ordered.
-                    heapq.heappush(queue, (-float(f"{gain:.10e}"), node))
+                    heapq.heappush(queue, (-float(f"{gain:.10e}"), next(ages), node))
             if not queue:
                 break
-            fresh = self._divide(heapq.heappop(queue)[1])
+            fresh = self._divide(heapq.heappop(queue)[-1])
 
 
 def _on_range(_items: Indices, work: Any, start: int, stop: int) -> Any:

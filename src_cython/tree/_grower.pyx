@@ -1,10 +1,9 @@
-# distutils: language = c++
 """The steps of growing a tree. Threads may work on different nodes, or on different columns of one."""
 
+from cpython cimport pythread
 from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t
 from libc.string cimport memcpy
-from libcpp.atomic cimport atomic
 
 from tree.division cimport divide, divide_lists, is_worth_making, may_split
 from tree.nodes cimport ENTROPY, Node, Scratch, Split, describe, weight_at
@@ -22,7 +21,7 @@ cdef Py_ssize_t RUN_SHARE = 8
 
 cdef void* reserve(list owner, Py_ssize_t n_bytes) except NULL:
     """Return memory that lives as long as `owner`. Pages that are never used cost nothing."""
-    cdef unsigned char[::1] block = np.empty(n_bytes + 1, np.uint8)
+    cdef unsigned char[::1] block = np.empty(n_bytes, np.uint8)
     owner.append(block)
     return &block[0]
 
@@ -41,18 +40,18 @@ cdef class Workspace:
         cdef Scratch* scratch = &self.scratch
         cdef Py_ssize_t i
         self.memory = []
-        scratch.listed = <Entry*>reserve(self.memory, 2 * n_rows * sizeof(Entry))
-        scratch.spare = scratch.listed + n_rows
-        scratch.values = <double*>reserve(self.memory, 5 * (n_rows + 1) * sizeof(double))
-        scratch.median_sums = scratch.values + n_rows + 1
-        scratch.forbidden = <unsigned char*>(scratch.values + 4 * (n_rows + 1))
-        cdef Py_ssize_t n_indices = n_rows + 2 * n_columns + n_values
-        scratch.waiting = <Py_ssize_t*>reserve(self.memory, n_indices * sizeof(Py_ssize_t))
-        scratch.columns = scratch.waiting + n_rows
-        scratch.swaps = scratch.columns + n_columns
-        scratch.slot_of_class = scratch.swaps + n_columns
-        scratch.sums = <Slot*>reserve(self.memory, (n_values + 1) * (sizeof(Slot) + sizeof(uint32_t)))
-        scratch.changed = <uint32_t*>(scratch.sums + n_values)
+        # Each array has a block of its own, so that a sanitizer sees where it ends.
+        scratch.listed = <Entry*>reserve(self.memory, n_rows * sizeof(Entry))
+        scratch.spare = <Entry*>reserve(self.memory, n_rows * sizeof(Entry))
+        scratch.values = <double*>reserve(self.memory, n_rows * sizeof(double))
+        scratch.median_sums = <double*>reserve(self.memory, 3 * (n_rows + 1) * sizeof(double))
+        scratch.forbidden = <unsigned char*>reserve(self.memory, n_rows)
+        scratch.waiting = <Py_ssize_t*>reserve(self.memory, n_rows * sizeof(Py_ssize_t))
+        scratch.columns = <Py_ssize_t*>reserve(self.memory, n_columns * sizeof(Py_ssize_t))
+        scratch.swaps = <Py_ssize_t*>reserve(self.memory, n_columns * sizeof(Py_ssize_t))
+        scratch.slot_of_class = <Py_ssize_t*>reserve(self.memory, n_values * sizeof(Py_ssize_t))
+        scratch.sums = <Slot*>reserve(self.memory, n_values * sizeof(Slot))
+        scratch.changed = <uint32_t*>reserve(self.memory, (n_values + 1) * sizeof(uint32_t))
         for i in range(n_columns):
             scratch.columns[i] = i
         for i in range(n_values):
@@ -68,7 +67,8 @@ cdef class Grower:
     cdef uint32_t* moved
     cdef Node* nodes
     cdef double* predictions
-    cdef atomic[Py_ssize_t] n_handed_out
+    cdef Py_ssize_t n_handed_out
+    cdef pythread.PyThread_type_lock handing_out
 
     def __cinit__(self, X, targets, weights, rows, Py_ssize_t n_values, rules, bint presort):
         cdef Problem* problem = &self.problem
@@ -96,15 +96,22 @@ cdef class Grower:
         elif problem.rows.criterion == ENTROPY:
             whole = np.arange(n + 1)
             problem.x_log_x = <const double*>address(memory, whole * np.log(np.maximum(whole, 1)))
-        problem.rows.amounts = <double*>reserve(memory, 2 * n * n_outputs * sizeof(double))
-        problem.rows.totals = problem.rows.amounts + n * n_outputs
-        problem.rows.slots = <uint32_t*>reserve(memory, n * (n_outputs + 1) * sizeof(uint32_t))
-        self.moved = problem.rows.slots + n * n_outputs
+        problem.rows.amounts = <double*>reserve(memory, n * n_outputs * sizeof(double))
+        problem.rows.totals = <double*>reserve(memory, n * n_outputs * sizeof(double))
+        problem.rows.slots = <uint32_t*>reserve(memory, n * n_outputs * sizeof(uint32_t))
+        self.moved = <uint32_t*>reserve(memory, n * sizeof(uint32_t))
         if presort:
             problem.lists = <Entry*>reserve(memory, n * problem.n_columns * sizeof(Entry))
         self.nodes = <Node*>reserve(memory, capacity * sizeof(Node))
         self.predictions = <double*>reserve(memory, capacity * n_outputs * sizeof(double))
+        self.handing_out = pythread.PyThread_allocate_lock()
+        if not self.handing_out:
+            raise MemoryError
         self.start_root(rules.seed)
+
+    def __dealloc__(self):
+        if self.handing_out:
+            pythread.PyThread_free_lock(self.handing_out)
 
     cdef start_root(self, seed):
         cdef Workspace space = self.borrow()
@@ -112,7 +119,7 @@ cdef class Grower:
         root.start, root.stop, root.depth, root.left, root.seed = 0, self.problem.n_rows, 0, 0, seed
         root.lowest, root.highest = -INFINITY, INFINITY
         describe(&self.problem.rows, root, self.predictions, &space.scratch)
-        self.n_handed_out.store(1)
+        self.n_handed_out = 1
         self.idle.append(space)
 
     cdef Workspace borrow(self):
@@ -188,8 +195,10 @@ cdef class Grower:
     cdef Py_ssize_t make_children(self, Node* node, Py_ssize_t n_waiting, Scratch* scratch) noexcept nogil:
         cdef Py_ssize_t child, run = 2 + scratch.n_made // (2 * RUN_SHARE) * 2
         if scratch.next_node == scratch.end_node:
-            scratch.next_node = self.n_handed_out.fetch_add(run)
-            scratch.end_node = scratch.next_node + run
+            pythread.PyThread_acquire_lock(self.handing_out, pythread.WAIT_LOCK)
+            scratch.next_node = self.n_handed_out
+            scratch.end_node = self.n_handed_out = scratch.next_node + run
+            pythread.PyThread_release_lock(self.handing_out)
         cdef Py_ssize_t left = scratch.next_node
         scratch.next_node += 2
         scratch.n_made += 2
