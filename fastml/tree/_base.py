@@ -55,13 +55,13 @@ class BaseDecisionTree(MultiOutputMixin, Estimator):
         if alpha:
             nodes = Tree(nodes, X.shape[1]).pruned(alpha)
         fitted |= {"n_outputs_": targets.shape[1], "max_features_": rules.max_features}
-        self._set_fitted(table, nodes_=nodes, tree_=Tree(nodes, X.shape[1]), **fitted)
+        self._set_fitted(table, nodes_=nodes, tree_=Tree(nodes, X.shape[1], n_classes or 1), **fitted)
 
     @cached_property
     def tree_(self) -> Tree:
         """The nodes, as read-only arrays."""
         self._require_fitted()
-        return Tree(self.nodes_, self.n_features_in_)
+        return Tree(self.nodes_, self.n_features_in_, getattr(self, "n_classes_", 1))
 
     @property
     def feature_importances_(self) -> Vector:

@@ -6,7 +6,6 @@ from typing import Any
 
 from fastml._core.parameters import check_integer
 from fastml.tree._labels import Boxes, column_names, fitted_tree, names_for, shown_nodes
-from fastml.tree._walks import node_depths
 
 
 def export_text(
@@ -66,7 +65,6 @@ def export_text(
         return f"weights: [{numbers(*weights)}] " * bool(show_weights) + f"class: {labels}"
 
     lines = []
-    depths = node_depths(tree.children_left, tree.children_right)[0]
     for node, parent, depth in shown_nodes(tree, max_depth):
         if parent >= 0:
             sign = "<=" if node == tree.children_left[parent] else "> "
@@ -76,10 +74,8 @@ def export_text(
         if tree.children_left[node] < 0:
             lines.append((depth, outcome(node)))
         elif max_depth is not None and depth > max_depth:
-            last = node
-            while tree.children_right[last] >= 0:
-                last = tree.children_right[last]
-            lines.append((depth, f"truncated branch of depth {depths[node : last + 1].max() - depth + 1}"))
+            levels = 1 + max(below for _, _, below in shown_nodes(tree, None, node))
+            lines.append((depth, f"truncated branch of depth {levels}"))
     return "".join(f"{('|' + ' ' * spacing) * depth}|{'-' * spacing} {text}\n" for depth, text in lines)
 
 

@@ -6,21 +6,27 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from fastml._core.parameters import check_choice, check_integer
 from fastml._core.types import Array
 from fastml.tree._base import BaseDecisionTree
-from fastml.tree._tree import Tree
+from fastml.tree._tree import LEAF, Tree
 
 # Stepping round the colour wheel by the golden angle keeps any number of classes apart.
 FIRST_HUE, HUE_STEP = 0.07, 0.382
 
 
 def fitted_tree(model: Any) -> Tree:
-    """Return a model's nodes, refusing anything but a fitted fastml tree."""
-    if not isinstance(model, BaseDecisionTree):
-        raise TypeError(f"decision_tree must be a tree from fastml.tree; got {type(model).__name__}.")
-    return model.tree_
+    """Return the nodes of a fitted tree: ours, or one of scikit-learn's, as from a forest."""
+    if isinstance(model, BaseDecisionTree):
+        return model.tree_
+    if hasattr(model, "fit"):
+        check_is_fitted(model)
+    if not hasattr(model, "tree_"):
+        raise TypeError(f"decision_tree must be a single decision tree; got {type(model).__name__}.")
+    names = (*LEAF, "impurity", "n_node_samples", "weighted_n_node_samples", "value")
+    return Tree({name: getattr(model.tree_, name) for name in names}, model.n_features_in_)
 
 
 def names_for(argument: str, given: Any, defaults: list[str]) -> list[str]:
@@ -38,10 +44,10 @@ def column_names(model: Any, given: Any, pattern: str) -> list[str]:
     return names_for("feature_names", given, list(known))
 
 
-def shown_nodes(tree: Tree, max_depth: int | None) -> Iterator[tuple[int, int, int]]:
-    """Yield (node, parent, depth) depth first, down to one level below `max_depth`."""
+def shown_nodes(tree: Tree, max_depth: int | None, top: int = 0) -> Iterator[tuple[int, int, int]]:
+    """Yield (node, parent, depth) depth first from `top`, down to one level below `max_depth`."""
     deepest = tree.node_count if max_depth is None else check_integer("max_depth", max_depth, at_least=0)
-    waiting = [(0, -1, 0)]
+    waiting = [(top, -1, 0)]
     while waiting:
         node, _, depth = visit = waiting.pop()
         yield visit

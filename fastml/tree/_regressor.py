@@ -14,6 +14,7 @@ from fastml.tree._rules import Criterion
 
 CRITERIA = {
     "squared_error": Criterion.SQUARED_ERROR,
+    "friedman_mse": Criterion.SQUARED_ERROR,  # It ranks splits the same way.
     "absolute_error": Criterion.ABSOLUTE_ERROR,
     "poisson": Criterion.POISSON,
 }

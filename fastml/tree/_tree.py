@@ -1,13 +1,14 @@
 """A fitted tree as parallel arrays, and what can be read from them."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
 from fastml._core.blocks import for_blocks
-from fastml._core.table import Table, read_only
-from fastml._core.types import Array, Indices, Vector
+from fastml._core.table import Table, check_table, read_only
+from fastml._core.types import Array, Data, Indices, Vector
 from fastml.tree._walks import Router, node_depths, reachable, weakest_links, write_paths
 
 #: What a leaf holds in each array that describes a split.
@@ -24,7 +25,7 @@ class Tree:
     are -1. `value` is shaped (nodes, outputs, classes): class shares, or for a regressor the prediction.
     """
 
-    def __init__(self, arrays: dict[str, Array], n_features: int) -> None:
+    def __init__(self, arrays: dict[str, Array], n_features: int, n_classes: Any = 1) -> None:
         self.children_left = read_only(arrays["children_left"])
         self.children_right = read_only(arrays["children_right"])
         self.feature = read_only(arrays["feature"])
@@ -36,14 +37,15 @@ class Tree:
         self.value = read_only(arrays["value"])
         self.n_features = n_features
         self.node_count, self.n_outputs, self.max_n_classes = self.value.shape
-        self.n_leaves = (self.node_count + 1) // 2
+        self.capacity, self.n_leaves = self.node_count, (self.node_count + 1) // 2
+        self.n_classes = np.full(self.n_outputs, n_classes, np.intp)
         self._arrays = arrays
         self._row_cost = n_features + STEP_COST * self.node_count.bit_length()
         splits = (self.children_left, self.children_right, self.feature, self.threshold)
         self._router = Router(*splits, self.missing_go_to_left, n_features)
 
-    def __reduce__(self) -> tuple[type, tuple[dict[str, Array], int]]:
-        return Tree, (self._arrays, self.n_features)
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Array], int, Indices]]:
+        return Tree, (self._arrays, self.n_features, self.n_classes)
 
     @cached_property
     def max_depth(self) -> int:
@@ -55,8 +57,12 @@ class Tree:
         """Each node's likeliest class, by output."""
         return np.ascontiguousarray(self.value.argmax(axis=2).T)
 
-    def leaves(self, table: Table, n_jobs: int | None) -> Indices:
+    def apply(self, X: Data) -> Indices:
         """Return the leaf that each row reaches."""
+        return self.leaves(check_table(X), None)
+
+    def leaves(self, table: Table, n_jobs: int | None) -> Indices:
+        """As `apply`, for checked input."""
         X = table.values
         leaves = np.empty(len(X), np.intp)
         for_blocks(self._route, (X, table, leaves), self._row_cost, n_jobs)

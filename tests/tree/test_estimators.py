@@ -254,3 +254,16 @@ def test_accuracy_on_letters(data_folder):
     data = np.load(data_folder / "tables" / "letter.npz")
     X, y = data["X"], data["y"]
     assert DecisionTreeClassifier().fit(X[:16000], y[:16000]).score(X[16000:], y[16000:]) > 0.865
+
+
+def test_friedman_mse_is_squared_error():
+    assert_same_tree(
+        DecisionTreeRegressor(criterion="friedman_mse").fit(*noisy()), DecisionTreeRegressor().fit(*noisy())
+    )
+
+
+def test_the_nodes_route_rows_and_count_classes():
+    X, y = noisy()
+    model = pickle.loads(pickle.dumps(DecisionTreeClassifier().fit(X, np.column_stack([y, y > 0]))))
+    np.testing.assert_array_equal(model.tree_.apply(X), model.apply(X))
+    assert model.tree_.n_classes.tolist() == [3, 2]

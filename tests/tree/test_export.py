@@ -1,8 +1,11 @@
 import io
 
+import numpy as np
 import pandas as pd
 import pytest
+import sklearn.tree
 from matplotlib.figure import Figure
+from sklearn.ensemble import RandomForestRegressor
 
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_graphviz, export_text, plot_tree
 
@@ -61,3 +64,9 @@ def test_wrong_arguments_are_named(model):
         export_text(model, class_names=["a"])
     with pytest.raises(TypeError, match="decision_tree"):
         export_text("tree")
+
+
+def test_a_tree_from_a_scikit_learn_forest_is_shown_too():
+    X, y = np.random.default_rng(0).normal(size=(2, 50, 3))
+    tree = RandomForestRegressor(1, max_leaf_nodes=12, random_state=0).fit(X, y[:, 0]).estimators_[0]
+    assert export_text(tree, max_depth=1) == sklearn.tree.export_text(tree, max_depth=1)
