@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from fastml._core.blocks import SMALLEST_BLOCK
 from fastml._core.estimator import Estimator
 from fastml._core.parameters import LARGEST_INTEGER, check_choice, check_flag, check_integer, check_number
 from fastml._core.progress import Progress
@@ -25,6 +26,10 @@ from fastml.svm._matrices import ComputedMatrix, GivenMatrix
 Problem = tuple[Indices, Vector, Vector, Vector]
 # A smaller fit takes too little time to repay compiling the single-precision kernels.
 FEWEST_SINGLE_ROWS = 1000
+# Up to here, pairs of classes read their values from one matrix of all rows.
+MOST_SHARED_ROWS = 2048
+# The solver's own work for each kernel value, in the units of `fastml._core.blocks`.
+SOLVING_COST = 4
 
 
 class KernelMachine(Estimator):
@@ -93,18 +98,24 @@ class KernelMachine(Estimator):
         K, centre = _kernel_matrix(X, rows, kernel, cache_bytes, tol / largest_bound)
         weights = np.zeros((count, X.shape[1] * (kernel[0] == "linear")))
         most_steps, share = LARGEST_INTEGER if limit < 0 else limit, 1 / min(count, thread_count(self.n_jobs))
+        shared, cost = K, SOLVING_COST + X.shape[1] / 8
+        if isinstance(K, ComputedMatrix) and count > 1 and len(rows) <= MOST_SHARED_ROWS:
+            every = np.arange(len(rows))
+            shared, cost = GivenMatrix(K.subset(every, self.n_jobs).block(every), every, True), SOLVING_COST
+        # Small problems are mostly Python, and threads would only wait for each other.
+        threads = self.n_jobs if 2 * len(rows) ** 2 / count * cost > SMALLEST_BLOCK else 1
 
         def solve(index: int, report: Report) -> Machine:
             members, *arrays = problem(index)
-            own = K.subset(members, n_jobs, share)
+            own = shared.subset(members, n_jobs, share)
             machine = DualSolver(epsilon, tol, most_steps, shrinking, n_jobs, report).solve(own, *arrays)
-            if weights.size and isinstance(own, ComputedMatrix):
-                weights[index] = np.einsum("i,ij", machine.coef, own.rows)
+            if weights.size and isinstance(K, ComputedMatrix):
+                weights[index] = np.einsum("i,ij", machine.coef, K.rows[members])
                 return machine._replace(intercept=machine.intercept - weights[index] @ centre)
             return machine
 
         with Progress(self.verbose, type(self).__name__, None, "step") as progress:
-            machines = solve_each(solve, count, self.n_jobs, progress)
+            machines = solve_each(solve, count, threads, progress)
         failed = not all(machine.converged for machine in machines)
         if failed:
             message = f"The solver did not reach tol (max_iter={limit}). Raise either, or scale X."

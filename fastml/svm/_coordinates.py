@@ -32,6 +32,8 @@ EPOCH_COST = 0.02
 class CoordinateAscent:
     """The state of one fit. `epochs` counts the work so far, in passes over all rows."""
 
+    first_tol = 0.1
+
     def __init__(self, X: Any, signs: Vector, prices: Vector, hinge: bool, intercept_weight: float) -> None:
         self.X = X if isinstance(X, SparseRows) else read_only(np.ascontiguousarray(X))
         self.coef, self.totals = np.zeros(X.shape[1]), np.zeros(3)
@@ -40,7 +42,7 @@ class CoordinateAscent:
         self.rows[:, SIGN], self.rows[:, CAP], self.rows[:, SQUARES] = signs, prices if hinge else np.inf, -1
         if not hinge:
             self.rows[self.priced, SOFTNESS] = 0.5 / prices[self.priced]
-        self.stream, self.epochs = new_stream(0), 0.0
+        self.forces, self.stream, self.epochs = self.rows[:, FORCE], new_stream(0), 0.0
 
     def run(self, tol: float, most_epochs: float) -> None:
         """Go on until no margin is `tol` from where its force wants it, among rows not set aside."""
@@ -56,6 +58,7 @@ class CoordinateAscent:
             shift = self.intercept_weight * self.totals[IMBALANCE]
             self.totals[INTERCEPT] += shift
             active, worst = active[:kept], max(self.totals[WORST], abs(shift))
+        self.intercept, self.imbalance = float(self.totals[INTERCEPT]), float(self.totals[IMBALANCE])
 
 
 @kernel

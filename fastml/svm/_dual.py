@@ -4,6 +4,7 @@ Maximise `targets @ coef - coef @ K @ coef / 2 - epsilon * sum(|coef|)`, with `l
 `sum(coef) = 0`. It is solved when no coefficient gains more from rising than another loses from falling.
 """
 
+import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from fastml._core.progress import Progress
 from fastml._core.threads import run_tasks
 from fastml._core.types import Indices, Matrix, Vector
 from fastml.svm._matrices import ComputedMatrix, GivenMatrix
-from fastml.svm._smo import COEF, HIGH, LOW, POSITION, RESIDUAL, optimise, write_slopes
+from fastml.svm._smo import COEF, HIGH, LOW, POSITION, RESIDUAL, find_intercept, optimise, write_slopes
 
 # A working set's kernel values about fill the second-level cache.
 WORKING_ROWS = 384
@@ -25,6 +26,7 @@ WHOLE_ROWS = 1024
 PART_GAP = 0.1
 # Rows times steps in one compiled call: some tens of milliseconds, so that Ctrl-C is seen.
 CALL_WORK = 40_000_000
+OVERFLOW = "The kernel's values overflow. Scale X with StandardScaler, or lower gamma or degree."
 
 #: Takes the number of new steps, and the gap if it is known.
 Report = Callable[[int, float | None], None]
@@ -55,24 +57,19 @@ class DualSolver:
         """Start from zero, and stop at a gap of `tol` or after `most_steps`."""
         state = np.array([np.zeros(len(targets)), low, high, targets])
         converged = self._improve(K, state, self.tol)
-        up, down = self._slopes(state)
-        free = up == down if self.epsilon else (low < state[COEF]) & (state[COEF] < high)
-        intercept = up[free].mean() if free.any() else (up.max() + down.min()) / 2
-        return Machine(state[COEF], float(intercept), self.n_steps, converged)
-
-    def _slopes(self, state: Matrix) -> tuple[Vector, Vector]:
-        up, down = np.empty((2, state.shape[1]))
-        write_slopes(state, self.epsilon, up, down)
-        return up, down
+        intercept = find_intercept(state, self.epsilon)
+        if not math.isfinite(intercept):
+            raise ValueError(OVERFLOW)
+        return Machine(state[COEF], intercept, self.n_steps, converged)
 
     def _improve(self, K: ComputedMatrix | GivenMatrix, state: Matrix, tol: float) -> bool:
         """Bring the gap among these rows down to `tol`, and say whether that was reached."""
         n_rows = state.shape[1]
         if n_rows <= WHOLE_ROWS:
             return self._optimise(K.block(np.arange(n_rows)), state, tol, self.most_steps)
-        recent = np.empty(0, np.intp)
+        recent, (up, down) = np.empty(0, np.intp), np.empty((2, n_rows))
         while True:
-            up, down = self._slopes(state)
+            write_slopes(state, self.epsilon, up, down)
             highest, lowest = up.max(), down.min()
             gap = highest - lowest
             if gap <= tol or self.n_steps >= self.most_steps:
@@ -86,6 +83,8 @@ class DualSolver:
                 self._improve(K.subset(chosen, self.n_jobs), part, part_tol)
             else:
                 self._optimise(K.block(chosen), part, part_tol, self.n_steps + 10 * WORKING_ROWS)
+            if not np.isfinite(part[RESIDUAL]).all():
+                raise ValueError(OVERFLOW)
             fall = state[COEF, chosen] - part[COEF]
             moved = np.flatnonzero(fall)
             if not len(moved):  # Steps have become smaller than the coefficients' last digit.
@@ -110,10 +109,6 @@ class DualSolver:
             if not converged and (before == padded[COEF]).all():
                 break
         state[:] = padded[: RESIDUAL + 1, :count]
-        if not np.isfinite(state[RESIDUAL]).all():
-            raise ValueError(
-                "The kernel's values overflow. Scale X with StandardScaler, or lower gamma or degree."
-            )
         return converged
 
 

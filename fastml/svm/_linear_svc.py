@@ -37,7 +37,7 @@ class LinearSVC(LinearClassifier):
     class_weight : dict or "balanced", optional
         Multiplies C for each class. Against the rest, it applies to the one class only.
     max_iter : int, default=1000
-        The most Newton steps, or rounds of coordinate ascent, for one class.
+        The most Newton steps, or rounds of dual ascent, for one class.
     dual, intercept_scaling, random_state
         Hints for other solvers, which do not change the optimum.
     verbose : int, default=0
@@ -111,7 +111,9 @@ class LinearSVC(LinearClassifier):
         )
         fits = []
         with Progress(self.verbose, "LinearSVC", None, "step") as progress:
-            solver = PrimalSolver(table, weights, lasso, centred, tol / 100, max_iter, self.n_jobs, progress)
+            solver = PrimalSolver(
+                table, weights, len(classes), lasso, centred, tol / 100, max_iter, self.n_jobs, progress
+            )
             for code in range(len(classes)) if len(classes) > 2 else [1]:
                 own = codes == code
                 prices = C * (

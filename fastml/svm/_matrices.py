@@ -131,21 +131,21 @@ def _add_rows(
 
 
 class GivenMatrix:
-    """The rows and columns `members` of a precomputed kernel matrix."""
+    """The rows and columns `members` of a kernel matrix, which may be known to be `symmetric`."""
 
-    def __init__(self, values: Matrix, members: Indices) -> None:
-        self.values, self.members = values, members
+    def __init__(self, values: Matrix, members: Indices, symmetric: bool = False) -> None:
+        self.values, self.members, self.symmetric = values, members, symmetric
 
     def subset(self, chosen: Indices, n_jobs: int | None, share: float = 0.5) -> "GivenMatrix":
         """Return the matrix among some rows."""
-        return GivenMatrix(self.values, self.members[chosen])
+        return GivenMatrix(self.values, self.members[chosen], self.symmetric)
 
     def block(self, chosen: Indices) -> Matrix:
         """As `ComputedMatrix.block`."""
         out, rows = np.zeros((len(chosen), round_up(len(chosen), PADDING))), self.members[chosen]
         _gather(self.values, rows, out)
         square = out[:, : len(rows)]
-        if np.abs(square - square.T).max() > MOST_ASYMMETRY * np.abs(square).max():
+        if not self.symmetric and np.abs(square - square.T).max() > MOST_ASYMMETRY * np.abs(square).max():
             raise ValueError("The kernel matrix is not symmetric. K[i, j] must equal K[j, i].")
         return out
 
@@ -157,8 +157,9 @@ class GivenMatrix:
 @kernel
 def _gather(values: Matrix, rows: Indices, out: Matrix) -> None:
     for i in range(len(rows)):
+        source = values[rows[i]]
         for j in range(len(rows)):
-            out[i, j] = values[rows[i], rows[j]]
+            out[i, j] = source[np.uintp(rows[j])]
 
 
 @kernel

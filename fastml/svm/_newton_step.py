@@ -4,6 +4,7 @@ Columns are centred on their mean under the curvatures, which separates the inte
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dposv
@@ -12,6 +13,7 @@ from fastml._core.compile import kernel
 from fastml._core.sparse import SparseRows, row_cost, to_sparse_rows
 from fastml._core.table import Table, read_only
 from fastml._core.types import Matrix, Vector
+from fastml._primitives.conjugate import conjugate_gradients, inner
 from fastml._primitives.gram import gram, gram_row_cost
 from fastml._primitives.moments import column_moments
 from fastml._primitives.rows import add_scaled
@@ -31,11 +33,6 @@ STIFF = 200.0
 PRODUCT_COST = 100_000
 # Multiply-adds in one run of coordinate descent, so that Ctrl-C is seen.
 LASSO_WORK = 200_000_000
-
-
-def inner(a: Vector, b: Vector) -> float:
-    """Return a dot product without BLAS, whose threads would spin while ours need the cores."""
-    return float(np.einsum("i,i", a, b))
 
 
 def is_narrow(X: Matrix | SparseRows) -> bool:
@@ -77,13 +74,15 @@ def newton_step(
         moments = column_moments(Table(curved, None, "X"), curvatures, n_jobs)
         origin = moments.mean * centred
         diagonal = 1 + total * (moments.variance + (moments.mean - origin) ** 2)
-        product = partial(error_sums, curved, None, weights=curvatures, origin=origin, n_jobs=n_jobs)
+        product = partial(_hessian_times, curved, curvatures, origin, n_jobs)
         # Give up on products once they have cost as much as the Gram matrix, if that is an option.
         worth = int(_gram_cost(curved) / (n_curved * row_cost(curved) + PRODUCT_COST))
         can_factor = n_columns <= MOST_GRAM_COLUMNS and worth < MOST_PRODUCTS
         share = STIFF_RESIDUAL_SHARE if total / len(rows) * moments.variance.sum() > STIFF else RESIDUAL_SHARE
         most = worth if can_factor else MOST_PRODUCTS
-        step, solved = _by_products(product, diagonal, descent - balance * origin - coef, share, most)
+        # Scaling by the whole diagonal would spread the eigenvalues that the penalty alone holds at 1.
+        scaling, target = 1 / (1 + 0.01 * diagonal), descent - balance * origin - coef
+        step, _, solved = conjugate_gradients(product, target, scaling, scaling, share, most)
         step = None if can_factor and not solved else step
     if step is None:
         summary = gram(curved, None, curvatures, n_jobs)
@@ -98,6 +97,12 @@ def newton_step(
     return step, balance / total - inner(origin, step)
 
 
+def _hessian_times(
+    X: Any, curvatures: Vector, origin: Vector, n_jobs: int | None, direction: Vector
+) -> Vector:
+    return error_sums(X, None, np.append(direction, 0.0), curvatures, origin, n_jobs)[:ERROR] + direction
+
+
 def _by_factoring(hessian: Matrix, descent: Vector) -> Vector:
     diagonal, damping = hessian.diagonal().copy(), 0.0
     while True:  # In huge units the penalty is lost in rounding, and repeated columns need a little more.
@@ -108,27 +113,6 @@ def _by_factoring(hessian: Matrix, descent: Vector) -> Vector:
         if damping > 1:
             raise ValueError("C times the squares of X overflows. Scale X, or lower C.")
         damping = max(100 * damping, 1e-14)
-
-
-def _by_products(
-    product: partial[Vector], diagonal: Vector, residual: Vector, share: float, most: int
-) -> tuple[Vector, bool]:
-    # Scaling by the whole diagonal would spread the eigenvalues that the penalty alone holds at 1.
-    scaling = 1 / (1 + 0.01 * diagonal)
-    step, point = np.zeros(len(residual)), np.append(scaling * residual, 0.0)
-    direction, size = point[:-1], inner(point[:-1], residual)
-    enough = share**2 * size
-    for _ in range(most):
-        if size <= enough:
-            break
-        image = product(point)[:ERROR] + direction
-        length = size / inner(direction, image)
-        step += length * direction
-        residual -= length * image
-        previous, size = size, inner(scaling * residual, residual)
-        direction *= size / previous
-        direction += scaling * residual
-    return step, size <= enough
 
 
 @kernel

@@ -37,6 +37,21 @@ def write_slopes(state: Matrix, epsilon: float, up: Vector, down: Vector) -> Non
         up[i], down[i] = state[RESIDUAL, i] + offsets[0], state[RESIDUAL, i] + offsets[1]
 
 
+@kernel
+def find_intercept(state: Matrix, epsilon: float) -> float:
+    """Return the mean slope of the free coefficients, else the middle of the gap; NaN after an overflow."""
+    total, n_free, highest, lowest = 0.0, 0, -np.inf, np.inf
+    for i in range(state.shape[1]):
+        residual = state[RESIDUAL, i]
+        if not abs(residual) < np.inf:
+            return np.nan
+        up, down = slope_offsets(state[COEF, i], state[LOW, i], state[HIGH, i], epsilon)
+        highest, lowest = max(highest, residual + up), min(lowest, residual + down)
+        if up == down:
+            total, n_free = total + residual + up, n_free + 1
+    return total / n_free if n_free else (highest + lowest) / 2
+
+
 @helper
 def _first_largest(values: Any, positions: Any) -> int:
     return int(smallest(select(values < largest(values), np.inf, positions)))

@@ -24,7 +24,7 @@ class SVC(ClassifierMixin, KernelMachine):
     Parameters
     ----------
     C : float, default=1.0
-        The price of a margin violation.
+        The price of a margin violation. Infinity is a hard margin, for classes that can be separated.
     kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
         exp(-gamma |a - b|²), a·b, (gamma a·b + coef0)**degree, or tanh(gamma a·b + coef0). With
         "precomputed", X holds kernel values against the training rows. A callable maps two tables to them.
@@ -116,7 +116,7 @@ class SVC(ClassifierMixin, KernelMachine):
         )
         rows = np.flatnonzero(weights)
         rows = rows[np.argsort(codes[rows], kind="stable")]
-        codes, bounds = codes[rows], check_number("C", self.C, above=0) * weights[rows]
+        codes, bounds = codes[rows], check_number("C", self.C, above=0, infinite=True) * weights[rows]
         groups = np.split(np.arange(len(rows)), np.cumsum(np.bincount(codes))[:-1])
         pairs = list(combinations(range(len(classes)), 2))
         # As in scikit-learn, a positive score means the first of a pair, but of two classes the second.
@@ -148,9 +148,8 @@ class SVC(ClassifierMixin, KernelMachine):
         return self
 
     def _check_voting(self) -> None:
-        shape = check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
-        if check_flag("break_ties", self.break_ties) and shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
+        check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
+        check_flag("break_ties", self.break_ties)
 
     def _votes(self, scores: Matrix, with_margins: bool) -> Matrix:
         n_classes = len(self.classes_)
@@ -176,6 +175,8 @@ class SVC(ClassifierMixin, KernelMachine):
     def predict(self, X: Data) -> Array:
         """Return the class with the most votes."""
         self._check_voting()
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
         scores = self._decide(X)
         if scores.shape[1] == 1:
             return self.classes_.take(scores.ravel() > 0)

@@ -91,7 +91,8 @@ class SVR(Regressor, KernelMachine):
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the machine. A row's weight multiplies its C."""
-        C, epsilon = check_number("C", self.C, above=0), check_number("epsilon", self.epsilon, at_least=0)
+        C = check_number("C", self.C, above=0, infinite=True)
+        epsilon = check_number("epsilon", self.epsilon, at_least=0)
         table = self._check_table(X)
         n_rows = len(table.values)
         targets, weights = check_targets(y, n_rows), check_weights(sample_weight, n_rows)

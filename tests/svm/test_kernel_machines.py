@@ -164,3 +164,8 @@ def test_overflow_and_mismatched_state_are_refused():
     model.dual_coef_ = model.dual_coef_[:, :3]
     with pytest.raises(ValueError, match="do not agree"):
         model.predict(X)
+
+
+def test_an_infinite_C_is_a_hard_margin():
+    model = SVC(kernel="linear", C=np.inf).fit([[0], [1], [1.001], [2]], [0, 0, 1, 1])
+    np.testing.assert_allclose(model.decision_function([[1], [1.001]]), [-1, 1], atol=1e-6)

@@ -8,6 +8,8 @@ from sklearn.utils.estimator_checks import check_estimator
 from fastml.svm import SVC, LinearSVC
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+# One for each dense method: compiled steps, the Gram matrix, pairs alone, and pairs then Newton steps.
+SHAPES = {"normal": (400, 6), "tall": (3000, 30), "wide": (60, 200), "square": (150, 40)}
 
 
 def table(kind):
@@ -18,7 +20,7 @@ def table(kind):
     X = (
         sparse.random_array((900, 3000), density=0.01, rng=rng).tocsr()
         if kind == "text"
-        else rng.normal(size=(400, 6))
+        else rng.normal(size=SHAPES[kind])
     )
     return X, np.where(X @ rng.normal(size=X.shape[1]) + rng.normal(size=X.shape[0]) > 0.5, 1, -1)
 
@@ -27,7 +29,7 @@ def test_scikit_learn_checks():
     check_estimator(LinearSVC(), on_skip=None)
 
 
-@pytest.mark.parametrize("kind", ["normal", "raw", "text"])
+@pytest.mark.parametrize("kind", [*SHAPES, "raw", "text"])
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_the_gradient_vanishes(kind, fit_intercept):
     X, y = table(kind)
@@ -38,7 +40,7 @@ def test_the_gradient_vanishes(kind, fit_intercept):
     assert abs(pulls.sum() if fit_intercept else model.intercept_[0]) < 1e-6
 
 
-@pytest.mark.parametrize("kind", ["normal", "raw", "text"])
+@pytest.mark.parametrize("kind", [*SHAPES, "raw", "text"])
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 def test_the_default_tolerance_is_near_the_optimum(kind, loss):
     X, y = table(kind)
@@ -83,8 +85,17 @@ def test_a_far_constant_column_among_many_changes_nothing(extra):
     np.testing.assert_allclose(LinearSVC().fit(wider, y).decision_function(wider), expected, atol=5e-3)
 
 
-def test_each_class_is_fitted_against_the_rest():
-    X, _ = table("normal")
+@pytest.mark.parametrize("kind", ["normal", "wide"])
+def test_repeated_columns_in_huge_units_share_their_weight(kind):
+    X, y = table(kind)
+    twice, once = np.hstack([X, X]) * 1e7, X * 1e7 * 2**0.5
+    expected = LinearSVC().fit(once, y).decision_function(once)
+    np.testing.assert_allclose(LinearSVC().fit(twice, y).decision_function(twice), expected, atol=5e-3)
+
+
+@pytest.mark.parametrize("kind", ["normal", "wide"])
+def test_each_class_is_fitted_against_the_rest(kind):
+    X, _ = table(kind)
     y = X[:, :3].argmax(axis=1)
     model = LinearSVC(class_weight={1: 3}).fit(X, y)
     for code, factor in enumerate([1, 3, 1]):
