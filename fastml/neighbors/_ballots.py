@@ -72,7 +72,7 @@ def class_shares(codes: Indices, weights: Matrix | None, n_classes: int) -> Matr
 def winners(codes: Indices, weights: Matrix | None, n_classes: int, n_jobs: int | None) -> Indices:
     """Return the code with the largest vote for each query; in a tie, the first."""
     if len(codes) == 1:  # A lone query would spend most of its time on the blocks.
-        return np.bincount(codes[0], None if weights is None else weights[0]).argmax(keepdims=True)
+        return np.bincount(codes[0], None if weights is None else weights[0]).argmax(0, keepdims=True)
     best = np.empty(len(codes), np.intp)
 
     def choose(codes: Indices, start: int, stop: int) -> None:
