@@ -24,6 +24,8 @@ LOSSES = ("squared_error", "huber", "epsilon_insensitive", "squared_epsilon_inse
 SCHEDULES = ("auto", "constant", "optimal", "invscaling", "adaptive", "pa1", "pa2")
 # The "auto" rate holds for about this many rows per column, which well-conditioned data need to be fitted.
 ROWS_PER_COLUMN = 4.0
+# Of y. With less, the losses round to zero and no step is taken.
+SMALLEST_SPREAD = 1e-145
 
 
 class SGDRegressor(LinearRegressor, OnlineModel):
@@ -171,6 +173,10 @@ class SGDRegressor(LinearRegressor, OnlineModel):
         target = column_moments(Table(y[:, None], None, "y"), weights, self.n_jobs)
         if resume:
             target = merge_moments(Moments(*self._target_moments_), target)
+        if 0 < target.deviation[0] < SMALLEST_SPREAD:
+            raise ValueError(
+                "y is so small that its squared errors underflow. Multiply it by a large number."
+            )
         learner = self._learner(table, y, weights, moments, settings, 1)
         if resume:
             self._resume(learner)

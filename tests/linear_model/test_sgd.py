@@ -91,3 +91,9 @@ def test_many_batches_agree_across_layouts_and_threads(shuffle):
     assert coef(X, 1).tolist() == coef(X, 5).tolist()
     assert_allclose(coef(np.asfortranarray(X), 2), coef(X, 2), rtol=1e-9)
     assert_allclose(coef(csr_array(X), 2), coef(X, 2), rtol=1e-9)
+
+
+@pytest.mark.parametrize(("unit", "fault"), [(1e-200, "underflow"), (1e200, "overflow")])
+def test_targets_whose_squares_do_not_fit_are_refused(raw, unit, fault):
+    with pytest.raises(ValueError, match=fault):
+        SGDRegressor().fit(raw[0], raw[1] * unit)
