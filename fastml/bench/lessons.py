@@ -78,7 +78,10 @@ def figures_block(run: Run | None, ladder: str, size: str, names: list[str]) -> 
         if run and group.size == size and (table := group_table(run, group, names)).rows:
             where = f"{group.shape}; {run.machine.cpu}, {units.count(run.threads, 'thread')}"
             return f"Measured at {escape_markdown(f'{size} ({where})')}:\n\n{table.markdown()}"
-    return f"To measure this at the size {size}, run `fastml bench {ladder}`."
+    known = load_ladder(ladder)
+    options = " --full" * any(each.name == size and each.tier == "full" for each in known.sizes)
+    options += " --peers" * any(not names or peer.name in names for peer in known.peers)
+    return f"To measure this at the size {size}, run `fastml bench {ladder}{options}`."
 
 
 def lesson_text(name: str) -> str:
@@ -96,7 +99,8 @@ def steps_of(name: str) -> dict[str, str]:
     """Return the text of each step that a reader can ask for, by name."""
     sections = SECTION.split(lesson_text(name))
     if name == OPENING:
-        return {str(number): section for number, section in enumerate(sections[1:], 1)}
+        named = {start: step for step, start in NAMED_SECTIONS.items()}
+        return {named.get(text.partition("\n")[0], str(n)): text for n, text in enumerate(sections[1:], 1)}
     steps = {}
     for version in load_ladder(name).versions:
         own = [section for section in sections if f"`{version.name}`" in section.partition("\n")[0]]

@@ -65,11 +65,13 @@ class Mine:
         """Return an error on one line, with the last line of the learner's file that it passed."""
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename in (str(self.path), f"{MODULE}.pyx")]
+        # Numba names the line that it could not compile only in its message, and far into it.
+        lines += re.findall(rf'{MODULE}\.py", line (\d+)', str(error))
         return f"{type(error).__name__}: {one_line(error)}" + (f" (line {lines[-1]})" if lines else "")
 
 
 def prepare(version: Submission, scratch: Path) -> Mine:
-    """Return a function or a file ready to send to another process. A .pyx file is built in `scratch`."""
+    """Return a function or a file ready to send to another process. A file goes into `scratch`."""
     if callable(version):
         return _pickle(version)
     path = Path(version)
@@ -81,11 +83,10 @@ def prepare(version: Submission, scratch: Path) -> Mine:
         raise UsageError(
             f"there is no file {path}. `fastml lesson LADDER --starter` writes one to start from."
         )
-    return Mine(
-        str(path),
-        path.resolve().parent,
-        _build(path, scratch) if path.suffix.lower() == ".pyx" else path.resolve(),
-    )
+    # Always a copy: Numba's cache beside the original would name our module, and break a later import of it.
+    copy = scratch / f"{MODULE}{path.suffix.lower()}"
+    copy.write_bytes(path.read_bytes())
+    return Mine(str(path), path.resolve().parent, _build(path, scratch) if copy.suffix == ".pyx" else copy)
 
 
 def _pickle(function: Callable[..., Any]) -> Mine:
@@ -99,7 +100,6 @@ def _pickle(function: Callable[..., Any]) -> Mine:
 
 
 def _build(source: Path, scratch: Path) -> Path:
-    (scratch / f"{MODULE}.pyx").write_bytes(source.read_bytes())
     built = subprocess.run(
         [sys.executable, "-c", BUILD], cwd=scratch, capture_output=True, text=True, errors="replace"
     )

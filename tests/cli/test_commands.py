@@ -50,6 +50,27 @@ def test_a_function_is_told_each_way_that_it_fails_and_a_crash_is_survived():
 
 
 @pytest.mark.slow
+def test_a_numba_file_leaves_no_cache_behind_and_is_told_its_line(tmp_path):
+    path = tmp_path / "cached.py"
+    path.write_text("import numba\n@numba.njit(cache=True)\ndef run(X, y, weights):\n    return X[0]\n")
+    assert "gradient[0] is" in repr(check_only(path))
+    assert list(tmp_path.iterdir()) == [path]
+    path.write_text(path.read_text().replace("X[0]", "X.mean(axis=0)"))
+    assert repr(check_only(path)).endswith("(line 4)")
+
+
+def test_a_lesson_names_the_command_for_figures_that_it_lacks(fastml):
+    save_timings(1.1)
+    out = fastml("lesson", "knn", "shipped", "--run", "run.json").out
+    assert "20kx32, run `fastml bench knn`" in out
+    assert "100kx32, run `fastml bench knn --full --peers`" in out
+
+
+def test_the_opening_lesson_has_a_step_called_exercise(fastml):
+    assert fastml("lesson", "measure", "exercise").out.startswith("## Exercise")
+
+
+@pytest.mark.slow
 def test_a_pyx_file_is_built_and_checked(tmp_path):
     path = tmp_path / "my gradient-2.pyx"
     path.write_text(
