@@ -22,6 +22,8 @@ STIFFENING, MOST_STIFFNESS = 4.0, 1e6
 ROUGH_TOL = 1e-4
 # Coordinate ascent is quickest on text, but stalls on raw units: Newton's method takes over after this.
 MOST_EPOCHS, MOST_HINGE_EPOCHS = 100, 1000
+# Below this, rounding is what keeps the duality gap open.
+LEAST_VIOLATION = 1e-12
 # The rows' dot products are kept for tables within these limits.
 MOST_PAIRED_ROWS, FEWEST_PAIRED_COLUMNS = 2048, 32
 
@@ -97,7 +99,7 @@ class PrimalSolver:
     ) -> bool:
         """Run rounds of ascent, each counted as a step; say whether they closed the duality gap."""
         violation, best = ascent.first_tol, float(prices.sum())
-        while ascent.epochs < most_epochs and self.n_steps < self.max_iter:
+        while ascent.epochs < most_epochs and self.n_steps < self.max_iter and violation > LEAST_VIOLATION:
             ascent.run(violation, most_epochs)
             coef, intercept, forces = ascent.coef, ascent.intercept, ascent.forces
             slack = 1 - self.signs * self._scores(coef, intercept)

@@ -103,6 +103,13 @@ def test_each_class_is_fitted_against_the_rest(kind):
         np.testing.assert_allclose(model.coef_[code], alone.coef_[0])
 
 
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_wide_rows_far_from_the_origin_converge(loss):
+    X, y = table("wide")
+    near, far = LinearSVC(loss=loss).fit(X, y), LinearSVC(loss=loss).fit(X + 1.7e9, y)
+    np.testing.assert_allclose(far.coef_, near.coef_, atol=1e-4)
+
+
 def test_refusals_and_warnings():
     X, y = table("normal")
     for options in ({"multi_class": "crammer_singer"}, {"penalty": "l1", "loss": "hinge"}, {"C": -1}):
