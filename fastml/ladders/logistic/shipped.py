@@ -10,4 +10,4 @@ PARENT = "numpy_newton"
 
 def run(X: Matrix, y: Indices) -> Vector:
     model = LogisticRegression().fit(X, y)
-    return np.append(model.coef_, model.intercept_)
+    return np.column_stack([model.coef_, model.intercept_]).ravel()
