@@ -55,7 +55,7 @@ def combine_rows(factors: Matrix, X: Matrix, mean: Vector) -> Matrix:
     factors = np.asfortranarray(factors)
     # Any row that takes part shows how far the columns spread, at the least.
     sizes = np.abs(factors).sum(axis=1)
-    reach = np.abs(X[sizes.argsort()[-min(4, np.count_nonzero(sizes)) :]] - mean).max(axis=0)
+    reach = np.abs(X[sizes.argsort()[-min(4, int(np.count_nonzero(sizes))) :]] - mean).max(axis=0)
     if X.dtype == np.float64 and (np.abs(mean) <= FARTHEST_UNSHIFTED * reach).all():
         sums = dgemm(1.0, X.T, factors) if X.flags.c_contiguous else dgemm(1.0, X, factors, trans_a=True)
         return sums.T - np.outer(factors.sum(axis=0), mean)

@@ -116,7 +116,8 @@ class _Fits:
 def _by_columns(summaries: Summaries, alphas: Vector) -> Iterator[tuple[Any, Array]]:
     fits, problem = _Fits(summaries, alphas), summaries.problem
     (n_rows, size), weights = problem.X.shape, problem.weights
-    step, decisive = max(FEWEST_ROWS, BLOCK_ENTRIES // (size + fits.coefs.shape[1])), []
+    step = max(FEWEST_ROWS, BLOCK_ENTRIES // (size + fits.coefs.shape[1]))
+    decisive: list[int] = []
     for start in range(0, n_rows, step):
         block = slice(start, min(start + step, n_rows))
         rows = fits.centred_rows(block.start, block.stop)

@@ -8,7 +8,7 @@ import math
 from decimal import Context, Decimal, localcontext
 from functools import cached_property
 from itertools import combinations_with_replacement, product
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from fastml._primitives.product import multiply
 DIGITS = 60
 # Rows expanded at a time for a prediction hold about this many entries, which stay in cache.
 RUN_ENTRIES, SHORTEST_RUN = 2**16, 64
-to_decimals = np.frompyfunc(Decimal, 1, 1)
+to_decimals: Any = np.frompyfunc(Decimal, 1, 1)
 
 
 def count_terms(n_columns: int, degree: int) -> int:
@@ -128,6 +128,12 @@ class Basis:
 
     def conversion(self) -> Array:
         """Return the matrix of decimals that turns [intercept, coef] in this basis into raw units."""
+        # Those who ask for it go on to factorise it, with up to a dozen copies as floats.
+        require_memory(
+            12 * 8 * len(self.terms) ** 2,
+            f"Relating all {len(self.terms):,} terms (for a penalty, too few rows, or inference)",
+            "Lower the degree, or use Ridge on PolynomialFeatures.",
+        )
         matrix = np.full((len(self.terms),) * 2, Decimal(0))
         for i, j, factor in self._conversion:
             matrix[i, j] = factor

@@ -37,7 +37,8 @@ def refine(
     # The error of a row is [x, y, 1] @ factors.
     factors = np.zeros((2, round_up(width + 2, 8)))
     factors[0, width] = -1
-    gradient, previous = np.empty(size), np.inf
+    gradient = np.empty(size)
+    previous: float = np.inf
     for _ in range(MOST_PASSES):
         for copy in range(copies):
             factors[:, copy * size : (copy + 1) * size] = point[:, :size]
@@ -49,7 +50,7 @@ def refine(
         mean_error = _centre(sums, centre, width, gradient) / summary.weight
         gradient += alpha * point[0, :size]
         step = triangle.solve(gradient[:, None])[:, 0]
-        gain = step @ gradient
+        gain = float(step @ gradient)
         if not gain < previous:
             break
         share = _move(point, step, mean, mean_error * problem.centred, triangle.scale)

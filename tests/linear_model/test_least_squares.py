@@ -384,6 +384,14 @@ def test_cubic_on_large_inputs():
         assert np.abs(model.fit(x, y).predict(x) - y).max() < 1e-9
 
 
+@pytest.mark.parametrize("alpha", [0.0, 1.0])
+def test_many_terms_on_few_rows_are_refused(alpha, monkeypatch):
+    monkeypatch.setattr("fastml._core.memory.machine_bytes", lambda: 50_000_000)
+    X = np.random.default_rng(0).normal(size=(10, 50))
+    with pytest.raises(MemoryError, match="1,326 terms"):
+        PolynomialRegression(alpha=alpha).fit(X, X[:, 0])
+
+
 def test_a_huge_polynomial_is_refused():
     with pytest.raises(MemoryError, match="degree 20"):
         PolynomialRegression(20).fit(np.eye(50), np.arange(50))
