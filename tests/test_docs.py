@@ -63,3 +63,16 @@ def test_docstring_examples_hold(package):
 def test_example_shows_something(script, capsys):
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out or os.listdir()
+
+
+def test_the_api_reference_is_current():
+    for path, text in runpy.run_path(str(ROOT / "docs/make_api.py"))["pages"]().items():
+        assert path.read_text(encoding="utf-8") == text, "run python docs/make_api.py"
+
+
+def test_each_expected_upstream_failure_names_a_listed_difference():
+    listed = (ROOT / "docs/differences.md").read_text(encoding="utf-8")
+    known = "".join(path.read_text() for path in ROOT.glob("tests/upstream/known/*.toml"))
+    named = set(re.findall(r'"difference: ([^"]*)"', known))
+    assert named
+    assert [name for name in named if name not in listed] == []

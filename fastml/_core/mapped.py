@@ -66,7 +66,7 @@ def streamed(X: Data) -> Data:
 
     A frame whose columns are separate arrays, as from `read_csv`, takes longer to gather than to fit.
     """
-    shape = () if is_dask(X) else getattr(X, "shape", ())
+    shape: Any = () if is_dask(X) else getattr(X, "shape", ())
     if len(shape) != 2 or shape[0] * shape[1] <= 2 * SLAB_ENTRIES or shape[1] > MOST_STREAMED_COLUMNS:
         return X
     if type(X) is np.ndarray:

@@ -53,11 +53,9 @@ def to_sparse_rows(matrix: Any, argument: str) -> SparseRows:
         raise ValueError(f"{argument} has {matrix.shape[1]:,} columns; the limit is {MOST_COLUMNS:,}.")
     if not (matrix.format == "csr" and _is_tidy(matrix)):
         matrix = _tidy_copy(matrix, argument)
-    data, indices, indptr = (
-        np.ascontiguousarray(matrix.data, _float_type(matrix)).view(),
-        np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32),
-        matrix.indptr.astype(np.int64),
-    )
+    data: Vector = np.ascontiguousarray(matrix.data, _float_type(matrix)).view()
+    indices = np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32)
+    indptr = matrix.indptr.astype(np.int64)
     for array in (data, indices, indptr):
         array.setflags(write=False)
     return SparseRows(data, indices, indptr, (int(matrix.shape[0]), int(matrix.shape[1])))
