@@ -24,21 +24,18 @@ def make(rows: int, columns: int, k: int, steps: int = 30, spread: float = 1.0) 
 
 
 def expect(X: Matrix, start: Matrix, steps: int) -> tuple[Matrix, bool]:
-    """Return the centres, with float64 sums and no work skipped, and whether to require them exactly."""
+    """Return the centres, in float64 and with no work skipped, and whether to require them exactly."""
     from scipy.sparse import csc_array
 
-    wide, centres, exact = X.astype(np.float64), start.astype(np.float64), len(X) <= EXACT_ROWS
-    blocks = np.split(wide if exact else X, range(BLOCK, len(X), BLOCK))
+    wide, centres = X.astype(np.float64), start.astype(np.float64)
+    blocks = np.split(wide, range(BLOCK, len(X), BLOCK))
     for _ in range(steps):
-        across, halves = (
-            centres.T.astype(blocks[0].dtype),
-            ((centres**2).sum(axis=1) / 2).astype(blocks[0].dtype),
-        )
+        across, halves = centres.T.copy(), (centres**2).sum(axis=1) / 2
         labels = np.concatenate([(block @ across - halves).argmax(axis=1) for block in blocks])
         members = csc_array((np.ones(len(X)), labels, np.arange(len(X) + 1)), (len(centres), len(X)))
         counts = np.bincount(labels, minlength=len(centres))[:, None]
         np.divide(members @ wide, counts, out=centres, where=counts > 0)
-    return centres, exact
+    return centres, len(X) <= EXACT_ROWS
 
 
 def check(result: Any, expected: tuple[Matrix, bool]) -> None:
@@ -68,7 +65,8 @@ LADDER = Ladder(
     sizes=(
         Size("500x8", "quick", {"rows": 500, "columns": 8, "k": 16, "steps": 5}),
         Size("40kx32", "default", _DEFAULT),
-        Size("hostile", "default", _DEFAULT | {"spread": 0.0, "steps": 8}),
+        # With no clusters, one rounded tie moves half the centres. These rows keep 5e-5 clear of any tie.
+        Size("hostile", "default", _DEFAULT | {"rows": 13_000, "spread": 0.0, "steps": 8}),
         Size("500kx32", "full", {"rows": 500_000, "columns": 32, "k": 100}, target=5),
         Size("500kx32-apart", "full", {"rows": 500_000, "columns": 32, "k": 100, "spread": 2.0}, target=5),
         Size("1Mx8", "full", {"rows": 1_000_000, "columns": 8, "k": 16}, target=3),
