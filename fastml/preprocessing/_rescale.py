@@ -18,6 +18,8 @@ from fastml._primitives.access import entry
 SHIFT, DIVISOR, FACTOR, OFFSET = range(4)
 # Dividing and writing to fresh memory cost this many reads.
 COST_OF_VALUE = 3
+# Joined rows' steps fit the first-level cache. Joining repays its set-up from about a thousand rows.
+SHORT_ROW, JOINED_ROWS, FEWEST_JOINED = 24, 32, 1024
 
 
 def rescale(table: Table, given: Data, steps: tuple[Any, ...], in_place: bool, n_jobs: int | None) -> Any:
@@ -37,8 +39,10 @@ def rescale(table: Table, given: Data, steps: tuple[Any, ...], in_place: bool, n
     if in_place:
         table.require_finite(n_jobs, allow_nan=True)
     out = given if in_place else np.empty_like(values)
-    work = partial(_rescale, per_column, out)
-    finite = reduce_blocks(work, and_, (X,), COST_OF_VALUE * row_cost(X), n_jobs)
+    finite = True
+    for part_steps, part, target in _lengthen_rows(per_column, X, out):
+        work = partial(_rescale, part_steps, target)
+        finite &= reduce_blocks(work, and_, (part,), COST_OF_VALUE * row_cost(part), n_jobs)
     if not (finite or in_place):
         table.require_finite(n_jobs, allow_nan=True)
     if not sparse:
@@ -46,6 +50,21 @@ def rescale(table: Table, given: Data, steps: tuple[Any, ...], in_place: bool, n
     pattern = X.to_scipy()
     kind = csr_matrix if isspmatrix(given) else csr_array
     return kind((out, pattern.indices.copy(), pattern.indptr.copy()), shape=X.shape)
+
+
+def _lengthen_rows(steps: Matrix, X: Any, out: Array) -> list[tuple[Matrix, Any, Array]]:
+    """Return (steps, X, out) in parts. Short rows are read several as one, so that they fill vectors."""
+    n_rows, n_columns = X.shape
+    if (
+        isinstance(X, SparseRows)
+        or not X.flags.c_contiguous
+        or n_columns > SHORT_ROW
+        or n_rows < FEWEST_JOINED
+    ):
+        return [(steps, X, out)]
+    whole, length = n_rows - n_rows % JOINED_ROWS, JOINED_ROWS * n_columns
+    joined = np.tile(steps, JOINED_ROWS), X[:whole].reshape(-1, length), out[:whole].reshape(-1, length)
+    return [joined, (steps, X[whole:], out[whole:])]
 
 
 @helper

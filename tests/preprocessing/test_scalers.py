@@ -94,3 +94,16 @@ def test_dask_chunks_give_the_same_result(X, kind):
 def test_rounding_errors_are_not_enlarged():
     X = [[0.3, 1e15, 3e-200], [0.1 + 0.2, 1e15 + 1, 5e-200]]
     assert_allclose(StandardScaler().fit(X).scale_, [1, 0.5, 1e-200])
+
+
+@pytest.mark.parametrize("shape", [(1024, 1), (1055, 3), (2049, 24)])
+@pytest.mark.parametrize("copy", [True, False])
+def test_many_short_rows(shape, copy):
+    X = np.random.default_rng(0).normal(np.arange(shape[1]), size=shape)
+    scaler = StandardScaler(copy=copy).fit(X)
+    np.testing.assert_array_equal(scaler.transform(X.copy()), (X - scaler.mean_) / scaler.scale_)
+    for row in (5, -1):
+        spoilt = X.copy()
+        spoilt[row, -1] = np.inf
+        with pytest.raises(ValueError, match=f"column {shape[1] - 1}, row {row % shape[0]}"):
+            scaler.transform(spoilt)
