@@ -71,8 +71,9 @@ def test_the_api_reference_is_current():
 
 
 def test_each_expected_upstream_failure_names_a_listed_difference():
-    listed = (ROOT / "docs/differences.md").read_text(encoding="utf-8")
+    listed = (ROOT / "docs/differences.md").read_text(encoding="utf-8").replace("`", "")
     known = "".join(path.read_text() for path in ROOT.glob("tests/upstream/known/*.toml"))
-    named = set(re.findall(r'"difference: ([^"]*)"', known))
-    assert named
-    assert [name for name in named if name not in listed] == []
+    reasons = set(re.findall(r'"difference: ([^"]*)"', known))
+    names = {name for reason in reasons for name in re.findall(r"`([^`]*)`", reason) or [reason]}
+    assert names
+    assert [name for name in names if name not in listed] == []

@@ -23,7 +23,7 @@ class Inference:
     --------
     >>> from fastml.linear_model import LinearRegression
     >>> LinearRegression().fit([[0], [1], [2], [3]], [0, 2, 1, 3]).inference().p_value.round(3)
-    array([0.74, 0.2 ])
+    array([0.742, 0.2  ])
     """
 
     terms: list[str]

@@ -3,8 +3,8 @@
 `make test-upstream` runs it on every module that `known/` lists. Only tests that reach a replaced name
 are kept. A file in `known/` has one table per test module, which maps the name of a test (or a pattern of
 test ids, with `*`) that is expected to fail to its reason: "private: NAME" when it reaches into
-scikit-learn's internals, or "difference: NAME" for a row of docs/differences.md. The classes of errors and
-warnings are checked, but not their wording.
+scikit-learn's internals, or "difference: NAME, DETAIL" for a row of docs/differences.md. The classes of
+errors and warnings are checked, but not their wording.
 """
 
 import inspect
