@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from fastml._core.blas import serial_blas
 from fastml._core.blocks import for_blocks
 from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
@@ -68,8 +69,9 @@ class HopfieldNetwork(Estimator):
         table.require_finite(self.n_jobs)
         low = 0 if table.values.min() == 0 else -1
         signs = _signs(table, low).T
-        basis = signs if hebbian else _span(signs)
-        self._set_fitted(table, basis_=basis, values_=(low, 1), _hebbian_=hebbian, _tiles=_pad(basis))
+        with serial_blas(min(signs.shape)):
+            basis = signs if hebbian else _span(signs)
+            self._set_fitted(table, basis_=basis, values_=(low, 1), _hebbian_=hebbian, _tiles=_pad(basis))
         return self
 
     @cached_property

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from fastml._core.blas import serial_blas
 from fastml._core.blocks import for_blocks
 from fastml._core.estimator import Estimator
 from fastml._core.mapped import streamed
@@ -137,7 +138,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 return most_likely_count(squares / freedom, shape[0])
             return min(len(squares), 1 + int((squares.cumsum() <= self.n_components * total).sum()))
 
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore"), serial_blas(shape[1]):
             axes = principal_axes(table, count, choose, self.n_jobs)
             squares = axes.values**2
         if not axes.total / freedom < np.finfo(dtype).max or (

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.beside import class_totals, classes_beside, weights_beside
+from fastml._core.blas import serial_blas
 from fastml._core.chunked import Chunked
 from fastml._core.parameters import check_choice, check_flag, check_integer, check_number
 from fastml._core.progress import Progress
@@ -130,7 +131,7 @@ class LogisticRegression(LinearClassifier):
             start[:, :-1], start[:, -1] = frame.from_user(self.coef_, self.intercept_ * fit_intercept)
             if len(start) > 1 and not objective.lasso:
                 start -= start.mean(axis=0)
-        with Progress(self.verbose, "Logistic regression", None, "step") as bar:
+        with Progress(self.verbose, "Logistic regression", None, "step") as bar, serial_blas():
             point, n_iter, converged = minimise(
                 objective, start, tol, max_iter, not warm and isinstance(X, np.ndarray), bar
             )

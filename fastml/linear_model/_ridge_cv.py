@@ -6,6 +6,7 @@ import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
+from fastml._core.blas import serial_blas
 from fastml._core.memory import require_memory
 from fastml._core.parameters import check_choice, check_flag
 from fastml._core.sparse import SparseRows
@@ -92,19 +93,20 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         )
         finish: Any = solve
         state = {}
-        if self.cv is None:
-            left_out = LeaveOneOut(problem)
-            finish = left_out.solve
-            scores, results = self._leave_one_out(left_out, alphas, y_ndim)
-            if self.store_cv_results:
-                state["cv_results_"] = (results[:, 0] if y_ndim == 1 else results).astype(problem.X.dtype)
-        else:
-            scores = self._cross_validate(problem, alphas, groups)[None]
-        best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=1)
-        chosen, best_scores = alphas[best], scores[np.arange(len(best)), best]
-        state["alpha_"] = chosen if len(best) > 1 else float(chosen[0])
-        state["best_score_"] = best_scores if len(best) > 1 else float(best_scores[0])
-        solution = finish(problem._replace(alphas=problem.alphas + chosen))
+        with serial_blas(problem.X.shape[1]):
+            if self.cv is None:
+                left_out = LeaveOneOut(problem)
+                finish = left_out.solve
+                scores, results = self._leave_one_out(left_out, alphas, y_ndim)
+                if self.store_cv_results:
+                    state["cv_results_"] = (results[:, 0] if y_ndim == 1 else results).astype(problem.X.dtype)
+            else:
+                scores = self._cross_validate(problem, alphas, groups)[None]
+            best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=1)
+            chosen, best_scores = alphas[best], scores[np.arange(len(best)), best]
+            state["alpha_"] = chosen if len(best) > 1 else float(chosen[0])
+            state["best_score_"] = best_scores if len(best) > 1 else float(best_scores[0])
+            solution = finish(problem._replace(alphas=problem.alphas + chosen))
         state |= coefficients(problem, solution, y_ndim, flat=len(solution.points) == 1)
         self._set_fitted(problem.table, **state)
         return self

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import threadpool_limits
 
+from fastml._core.blas import serial_blas
 from fastml._core.parameters import check_choice, check_flag, check_integer, check_number
 from fastml._core.progress import Progress
 from fastml._core.types import Array, Indices, Matrix, Vector
@@ -185,7 +185,7 @@ def run_lbfgs(stepper: Stepper, order: Indices, settings: Settings) -> list[floa
     start = network.weights[used].astype(np.float64)
     with (
         Progress(settings.verbose, "Training", settings.max_iter, "step") as progress,
-        threadpool_limits(1, "blas"),  # Its idle threads would spin on the cores that ours need.
+        serial_blas(),
     ):
         result = minimize(objective, start, jac=True, method="L-BFGS-B", callback=record, options=options)
     network.weights[used] = result.x

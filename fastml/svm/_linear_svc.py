@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from fastml._core.blas import serial_blas
 from fastml._core.parameters import check_choice, check_flag, check_integer, check_number
 from fastml._core.progress import Progress
 from fastml._core.types import Data
@@ -110,7 +111,10 @@ class LinearSVC(LinearClassifier):
             y, sample_weight, self.class_weight, table.values.shape[0]
         )
         fits = []
-        with Progress(self.verbose, "LinearSVC", None, "step") as progress:
+        with (
+            Progress(self.verbose, "LinearSVC", None, "step") as progress,
+            serial_blas(table.values.shape[1]),
+        ):
             solver = PrimalSolver(
                 table, weights, len(classes), lasso, centred, tol / 100, max_iter, self.n_jobs, progress
             )
