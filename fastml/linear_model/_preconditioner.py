@@ -94,7 +94,7 @@ class Preconditioner:
             diagonal[self.shape[1] - 1 :: self.shape[1]] += 0 if objective.fit_intercept else 1e200
             used = slice(None) if free is None else free.ravel()
             for ridge in (1e-13, 1e-10, 1e-6, 1.0, 1e6):  # Rounding can leave a singular matrix indefinite.
-                matrix = hessian.copy() if free is None else hessian[np.ix_(used, used)]
+                matrix = hessian.copy() if free is None else hessian[np.ix_(free.ravel(), free.ravel())]
                 matrix.reshape(-1)[:: len(matrix) + 1] = diagonal[used] * (1 + ridge) + (damping + 1e-100)
                 self._factor, failed = dpotrf(matrix.T, overwrite_a=True, clean=False)
                 if not failed:
