@@ -22,8 +22,8 @@ from fastml.linear_model._gradient import ERROR, error_sums
 # The Gram matrix is formed if that costs no more than this many passes over X.
 GRAM_PASSES = 40
 MOST_GRAM_COLUMNS = 4096
-# Rows with curvature are copied out if they are fewer than this share.
-FEW_CURVED = 0.3
+# Rows with curvature are copied out if they are fewer than this share, and within this many values.
+FEW_CURVED, MOST_COPIED = 0.3, 2**25
 # Conjugate gradients stop at this share of the first residual: the curved rows are about to change anyway.
 # Stiff problems need finer steps, or the rows never settle.
 RESIDUAL_SHARE, STIFF_RESIDUAL_SHARE, MOST_PRODUCTS = 0.1, 0.01, 500
@@ -63,7 +63,7 @@ def newton_step(
         rows, total = np.arange(1), 1e-6 * float(np.abs(pulls).max()) or 1e-300
         curvatures = np.where(np.arange(n_rows), 0, total)
     curved = X
-    if len(rows) < FEW_CURVED * n_rows:
+    if len(rows) < min(FEW_CURVED * n_rows, MOST_COPIED / row_cost(X)):
         curved = to_sparse_rows(X.to_scipy()[rows], "X") if isinstance(X, SparseRows) else read_only(X[rows])
         curvatures = curvatures[rows]
     curvatures = read_only(curvatures)
