@@ -96,7 +96,8 @@ def _to_residuals(
         scores[scratch, row] = entry(codes, first + row)
         scores[scratch + 1, row] = entry(weights, first + row) if len(weights) else 1.0
     for row in range(count, scores.shape[1]):
-        scores[scratch + 1, row] = 0.0
+        # The residual too: `_add_four` reads past the last vector where a register has two lanes.
+        scores[scratch + 1, row] = scores[0, row] = 0.0
     losses = curvatures = like
     for row in range(0, count, width(like)):
         code, weight = load(scores, (scratch, row), like), load(scores, (scratch + 1, row), like)
