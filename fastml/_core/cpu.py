@@ -12,3 +12,5 @@ FEATURES = frozenset(
 REGISTER_BYTES = 64 if "avx512f" in FEATURES else 32 if "avx" in FEATURES else 16
 REGISTER_COUNT = 32 if FEATURES & {"avx512f", "neon"} else 16
 CACHE_LINE_BYTES = 64
+#: The float64 values in the widest register of any CPU: room for a last, partial vector.
+MOST_LANES = 8

@@ -12,6 +12,7 @@ from numba import types
 
 from fastml._core.blocks import reduce_blocks
 from fastml._core.compile import by_type, helper, kernel
+from fastml._core.cpu import MOST_LANES
 from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.table import Table, read_only
 from fastml._core.types import Matrix, Vector
@@ -39,7 +40,6 @@ MOST_CANCELLATION = 1024.0
 SAFE_EXPONENT = 300
 # Finishing and merging a summary costs as much as this many dense rows.
 SUMMARY_ROWS = 128
-MOST_LANES = 8
 NO_WEIGHTS = read_only(np.empty(0))
 
 

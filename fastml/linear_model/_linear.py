@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastml._core.blocks import for_blocks
 from fastml._core.compile import kernel
@@ -12,7 +11,7 @@ from fastml._core.row_wise import row_wise
 from fastml._core.table import Table
 from fastml._core.types import Array, Data, Indices, Matrix
 from fastml._primitives.product import multiply
-from fastml.metrics import accuracy_score, r2_score
+from fastml.metrics._scored import Classifier, Regressor
 
 
 def linear_scores(table: Table, coef: Any, intercept: Any, n_jobs: int | None) -> Matrix:
@@ -42,14 +41,6 @@ class LinearModel(Estimator):
         return linear_scores(self._check_input(X), self.coef_, self.intercept_, self.n_jobs)
 
 
-class Regressor(RegressorMixin, Estimator):
-    """A regressor that is scored by fastml's own R²."""
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return R², the share of the variance of `y` that the predictions explain."""
-        return r2_score(y, self.predict(X), sample_weight=sample_weight)
-
-
 class LinearRegressor(Regressor, LinearModel):
     """`coef_` has shape (n_features,) or (n_targets, n_features)."""
 
@@ -60,7 +51,7 @@ class LinearRegressor(Regressor, LinearModel):
         return scores.ravel() if np.ndim(self.coef_) == 1 else scores
 
 
-class LinearClassifier(ClassifierMixin, LinearModel):
+class LinearClassifier(Classifier, LinearModel):
     """`coef_` has one row for two classes, else one row per class."""
 
     classes_: Array
@@ -78,10 +69,6 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         codes = np.empty(len(scores), np.intp)
         for_blocks(_choose_classes, (scores, codes), 2 * scores.shape[1], self.n_jobs)
         return self.classes_.take(codes)
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the share of rows whose class is predicted correctly."""
-        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
 
 
 @kernel

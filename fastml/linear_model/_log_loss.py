@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastml._core.compile import helper, kernel
+from fastml._core.cpu import MOST_LANES
 from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, prefetch, store
@@ -23,7 +24,7 @@ from fastml._primitives.tile import TILE_ROWS, dot_tile, round_up, tile_columns
 LOSS, CURVATURE, INTERCEPTS = range(3)
 # Values between two uses of a row: for the first-level cache by rows, the second-level by columns.
 VALUES_BY_ROWS, VALUES_BY_COLUMNS = 1600, 32_768
-TILE_CHUNK_ROWS, MOST_LANES = 8 * TILE_ROWS, 8
+TILE_CHUNK_ROWS = 8 * TILE_ROWS
 # A page of memory.
 LONG_ROW = 512
 NOT_KEPT = np.empty((0, 0))

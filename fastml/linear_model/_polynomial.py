@@ -12,10 +12,10 @@ from fastml._core.types import Array, Data, Indices
 from fastml._primitives.triangle import triangle_of
 from fastml.linear_model._inference import Inference, infer
 from fastml.linear_model._least_squares_base import load_summary, read_problem
-from fastml.linear_model._linear import Regressor
 from fastml.linear_model._normal_equations import Summaries
 from fastml.linear_model._polynomial_basis import Basis, count_terms
 from fastml.linear_model._polynomial_fit import expand_problem, fit_polynomial
+from fastml.metrics._scored import Regressor
 
 # Far past what float64 data can determine.
 HIGHEST_DEGREE = 100

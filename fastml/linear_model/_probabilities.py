@@ -6,13 +6,14 @@ import numpy as np
 
 from fastml._core.blocks import for_blocks
 from fastml._core.compile import helper, kernel
+from fastml._core.cpu import MOST_LANES
 from fastml._core.types import Matrix, Vector
 from fastml._primitives.access import entry, load, store
 from fastml._primitives.elementary import exp
 from fastml._primitives.lanes import width, zeros
 
-# Values that stay in the first-level cache between the three steps, and room for a last, partial vector.
-CHUNK_VALUES, MOST_LANES = 1024, 8
+# Values that stay in the first-level cache between the three steps.
+CHUNK_VALUES = 1024
 COST_OF_VALUE = 8
 
 

@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastml._core.beside import class_totals, classes_beside, target_columns_beside, weights_beside
 from fastml._core.chunked import Chunked, is_dask
@@ -13,7 +12,7 @@ from fastml._core.targets import (
     encode_labels,
 )
 from fastml._core.types import Array, Data
-from fastml.metrics import accuracy_score, r2_score
+from fastml.metrics._scored import Classifier, Regressor
 from fastml.neighbors._ballots import (
     Ballots,
     class_shares,
@@ -24,7 +23,7 @@ from fastml.neighbors._ballots import (
 from fastml.neighbors._voting import _Voting
 
 
-class KNeighborsClassifier(ClassifierMixin, _Voting):
+class KNeighborsClassifier(Classifier, _Voting):
     """Predict the class with the largest vote among the nearest training rows.
 
     A neighbour's vote is the product of its weights by distance, by sample and by class. A tied vote
@@ -139,12 +138,8 @@ class KNeighborsClassifier(ClassifierMixin, _Voting):
             return class_shares(codes, weights, len(self.classes_))
         return [class_shares(codes[:, :, i], weights, len(own)) for i, own in enumerate(self.classes_)]
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the share of rows whose labels are all predicted right."""
-        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
 
-
-class KNeighborsRegressor(RegressorMixin, _Voting):
+class KNeighborsRegressor(Regressor, _Voting):
     """Predict the weighted mean target of the nearest training rows.
 
     Parameters
@@ -192,7 +187,3 @@ class KNeighborsRegressor(RegressorMixin, _Voting):
         targets, weights = ballots.targets, vote_weights(ballots, self.weights)
         means = weighted_mean(targets.astype(np.float64, copy=False), weights)
         return means.astype(targets.dtype, copy=False) if weights is None else means
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return R², the share of the targets' variance that the predictions explain."""
-        return r2_score(y, self.predict(X), sample_weight=sample_weight)

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from fastml._core.row_wise import row_wise
 from fastml._core.targets import check_rows, check_targets, encode_labels
 from fastml._core.types import Array, Data, Matrix, Vector
 from fastml.metrics import accuracy_score
+from fastml.metrics._scored import Classifier
 from fastml.neural_network._base import _MLP, Problem, learns_in_steps
 
 
-class MLPClassifier(ClassifierMixin, _MLP):
+class MLPClassifier(Classifier, _MLP):
     """A multilayer perceptron that predicts a class, or several labels at once.
 
     Each step lowers `(sum of weighted log losses + alpha / 2 * |W|²) / sum of weights` over a batch of
@@ -215,10 +215,6 @@ class MLPClassifier(ClassifierMixin, _MLP):
         probabilities = self.predict_proba(X)
         with np.errstate(divide="ignore"):
             return np.log(probabilities, out=probabilities)
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the share of rows that are predicted right."""
-        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
 
 
 def _likeliest(outputs: Matrix) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils.metaestimators import available_if
 
 from fastml._core.parameters import check_choice
@@ -11,10 +11,11 @@ from fastml._core.row_wise import row_wise
 from fastml._core.targets import check_targets
 from fastml._core.types import Array, Data, Matrix, Vector
 from fastml.metrics import r2_score
+from fastml.metrics._scored import Regressor
 from fastml.neural_network._base import _MLP, Problem, learns_in_steps
 
 
-class MLPRegressor(MultiOutputMixin, RegressorMixin, _MLP):
+class MLPRegressor(MultiOutputMixin, Regressor, _MLP):
     """A multilayer perceptron that predicts one number, or several.
 
     Each step lowers `(sum of weighted losses + alpha / 2 * |W|²) / sum of weights` over a batch of rows,
@@ -122,7 +123,3 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, _MLP):
         """Return the prediction for each row: a matrix if there are several targets."""
         outputs = self._outputs(X)
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return R² of the predictions."""
-        return r2_score(y, self.predict(X), sample_weight=sample_weight)

@@ -4,18 +4,17 @@ from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from fastml._core.compile import kernel
 from fastml._core.parameters import check_choice, check_flag, check_number
 from fastml._core.row_wise import row_wise
 from fastml._core.types import Array, Data, Matrix
-from fastml.metrics import accuracy_score
+from fastml.metrics._scored import Classifier
 from fastml.svm._base import KernelMachine, Problem
 from fastml.svm._classes import weigh_classes
 
 
-class SVC(ClassifierMixin, KernelMachine):
+class SVC(Classifier, KernelMachine):
     """A support vector classifier with a kernel.
 
     For each pair of classes it minimises `|w|² / 2 + C * sum(weight * max(0, 1 - y * (w·φ(x) + b)))`,
@@ -181,10 +180,6 @@ class SVC(ClassifierMixin, KernelMachine):
         if scores.shape[1] == 1:
             return self.classes_.take(scores.ravel() > 0)
         return self.classes_.take(self._votes(scores, bool(self.break_ties)).argmax(axis=1))
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the share of rows that are predicted right."""
-        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
 
 
 @kernel

@@ -8,7 +8,7 @@ from fastml._core.parameters import check_number
 from fastml._core.row_wise import row_wise
 from fastml._core.targets import check_targets, check_weights
 from fastml._core.types import Data, Vector
-from fastml.linear_model._linear import Regressor
+from fastml.metrics._scored import Regressor
 from fastml.svm._base import KernelMachine
 
 

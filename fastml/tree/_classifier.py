@@ -4,21 +4,20 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils import metadata_routing
 
 from fastml._core.parameters import check_choice
 from fastml._core.row_wise import row_wise
 from fastml._core.targets import check_rows, check_weights, class_weights, encode_labels
 from fastml._core.types import Array, Data, Indices, Vector
-from fastml.metrics import accuracy_score
+from fastml.metrics._scored import Classifier
 from fastml.tree._base import BaseDecisionTree
 from fastml.tree._rules import Criterion
 
 CRITERIA = {"gini": Criterion.GINI, "entropy": Criterion.ENTROPY, "log_loss": Criterion.ENTROPY}
 
 
-class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
+class DecisionTreeClassifier(Classifier, BaseDecisionTree):
     """A classification tree (exact CART).
 
     Each node takes the cut `X[:, feature] <= threshold` that minimises its two children's impurity,
@@ -171,10 +170,6 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
         shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
             return np.log(shares) if self.n_outputs_ == 1 else [np.log(output) for output in shares]
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the share of rows whose labels are all predicted right."""
-        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -2,13 +2,11 @@
 
 from typing import Any, Self
 
-from sklearn.base import RegressorMixin
-
 from fastml._core.parameters import check_choice
 from fastml._core.row_wise import row_wise
 from fastml._core.targets import check_targets, check_weights
 from fastml._core.types import Array, Data
-from fastml.metrics import r2_score
+from fastml.metrics._scored import Regressor
 from fastml.tree._base import BaseDecisionTree
 from fastml.tree._rules import Criterion
 
@@ -20,7 +18,7 @@ CRITERIA = {
 }
 
 
-class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
+class DecisionTreeRegressor(Regressor, BaseDecisionTree):
     """A regression tree (exact CART).
 
     Each node takes the cut `X[:, feature] <= threshold` that minimises its two children's summed loss.
@@ -121,7 +119,3 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
         leaves = self._leaves(X)
         predictions = self.tree_.value.take(leaves, axis=0)
         return predictions[:, 0, 0] if self.n_outputs_ == 1 else predictions[:, :, 0]
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return R² of the predictions."""
-        return r2_score(y, self.predict(X), sample_weight=sample_weight)
