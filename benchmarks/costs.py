@@ -1,6 +1,7 @@
 """Measure what using fastml costs besides a warm call: importing, the first call, memory, and growth."""
 
 import argparse
+import compileall
 import multiprocessing
 import os
 import subprocess
@@ -19,6 +20,7 @@ import numpy as np
 from survey import cell_cases, peer_seconds, shared_calls
 from survey_calls import OURS
 
+import fastml
 from fastml.bench import units
 from fastml.bench.runner import new_run, run_cases
 from fastml.bench.tables import NOTHING, Table, setup_facts
@@ -27,7 +29,7 @@ from fastml.cli.terminal import show_table
 from fastml.cli.warmup import METHODS, fits_tables, public_objects
 
 IMPORT_EXCESS, EMPTY_CACHE, FILLED_CACHE, GROWTH = 0.3, 4.0, 0.5, 12
-IMPORT_TRIES = 2
+IMPORT_TRIES = 3
 COLUMNS = 32
 #: The smaller input is the largest of these that scikit-learn would fit in about a second.
 ROW_COUNTS = (100_000, 10_000, 1_000)
@@ -56,6 +58,7 @@ def import_table() -> Table:
         command = [sys.executable, "-c", IMPORT.format(module)]
         return min(float(subprocess.check_output(command)) for _ in range(IMPORT_TRIES))
 
+    compileall.compile_dir(fastml.__path__[0], quiet=1)  # As pip does for an installed package.
     rows = []
     for family in public_objects():
         ours = seconds(f"fastml.{family}")

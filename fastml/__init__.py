@@ -4,10 +4,11 @@ Estimators live in modules named as scikit-learn's are, such as `fastml.linear_m
 The three functions here take plain arrays.
 """
 
-from importlib import import_module
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from fastml._core.lazy import on_first_use
 
 if TYPE_CHECKING:
     from fastml.linear_model import gradient_descent, perceptron_train
@@ -22,12 +23,7 @@ if PathFinder.find_spec("_counting", [str(Path(__file__).with_name("metrics"))])
         "`python -m pip install -e .`, or run `make test`, which builds them in .venv."
     )
 
-_HOMES = {"gradient_descent": "linear_model", "knn_search": "neighbors", "perceptron_train": "linear_model"}
-
-
-def __getattr__(name: str) -> Any:
-    # Imported on first use, so that one family's users do not wait for the others.
-    if name not in _HOMES:
-        raise AttributeError(f"module 'fastml' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"fastml.{_HOMES[name]}"), name)
-    return globals()[name]
+__getattr__ = on_first_use(
+    globals(),
+    {"gradient_descent": "linear_model", "knn_search": "neighbors", "perceptron_train": "linear_model"},
+)

@@ -5,6 +5,7 @@ processes can update at once. Here an entry is one file, named for everything th
 """
 
 import hashlib
+import os
 import pickle
 import re
 import uuid
@@ -19,27 +20,34 @@ from numba.core import serialize
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
-_ROOT = Path(__file__).parents[2]
+_ROOT = str(Path(__file__).parents[2])
 _IMPORT = re.compile(rb"^from (fastml[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 @cache
-def _read(source: Path) -> tuple[bytes, list[Path]]:
-    """Return a source file's digest and the fastml modules that it imports."""
-    text = source.read_bytes()
-    imported = []
-    for module, names in _IMPORT.findall(text):
-        path = _ROOT.joinpath(*module.decode().split("."))
-        if path.is_dir():
-            imported += [path / f"{name}.py" for name in re.findall(r"\w+", names.decode())]
-        else:
-            imported.append(path.with_suffix(".py"))
-    return hashlib.sha256(text).digest(), [path for path in imported if path.exists()]
+def _files(module: bytes, names: bytes) -> list[str]:
+    """Return the source files that `from module import names` reads."""
+    path = os.path.join(_ROOT, *module.decode().split("."))
+    modules = [os.path.join(path, name) for name in re.findall(r"\w+", names.decode())]
+    return [
+        f"{each}.py" for each in (modules if os.path.isdir(path) else [path]) if os.path.exists(f"{each}.py")
+    ]
 
 
 @cache
-def source_stamp(source: Path) -> str:
-    """Return a digest of `source` and of every fastml module that it reaches by imports."""
+def _read(source: str) -> tuple[bytes, list[str]]:
+    """Return a source file's digest and the fastml modules that it imports."""
+    with open(source, "rb") as file:
+        text = file.read()
+    return hashlib.sha256(text).digest(), [path for line in _IMPORT.findall(text) for path in _files(*line)]
+
+
+@cache
+def source_stamp(source: str) -> str:
+    """Return a digest of `source` and of every fastml module that it reaches by imports.
+
+    This runs at import for every file of kernels, where `Path` objects would double its time.
+    """
     sources = [source]
     for path in sources:
         sources += [found for found in dict.fromkeys(_read(path)[1]) if found not in sources]
@@ -78,10 +86,9 @@ class KernelCache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        source = Path(function.__code__.co_filename)
         # Without the line number, so that entries left by an edit or an upgrade are found and removed.
         name = re.sub(r"-\d+\.py", ".py", self._impl.filename_base)
-        self._cache_file = _Entries(Path(self.cache_path), name, source_stamp(source))
+        self._cache_file = _Entries(Path(self.cache_path), name, source_stamp(function.__code__.co_filename))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first import all that it can compile, which loading does not need.
