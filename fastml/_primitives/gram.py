@@ -18,6 +18,7 @@ from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.table import read_only
 from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.gram_kernels import CHUNK_ROWS, add_by_entries, add_by_tiles, centre, fill_chunk
+from fastml._primitives.moments import NO_WEIGHTS, merge_means
 from fastml._primitives.tile import TILE_ROWS, aligned_zeros, round_up, tile_columns
 
 # With more columns the sums outgrow the second-level cache, and BLAS takes over on larger chunks.
@@ -26,7 +27,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 # Squares of values up to this, or down to its inverse, can be summed and weighted safely.
 LARGEST_VALUE = 1e120
 
-NO_TARGETS, NO_WEIGHTS = read_only(np.empty((0, 0))), read_only(np.empty(0))
+NO_TARGETS = read_only(np.empty((0, 0)))
 
 
 class Gram(NamedTuple):
@@ -177,24 +178,13 @@ def summarise_gram(
     return Gram(float(sums[size, size]), origin[:size], offset, scatter, n_rows)
 
 
-def merge_means(first: Any, second: Any) -> tuple[float, Vector, Vector, Vector]:
-    """Return two summaries' joint weight, origin and offset, and a row whose square adds to their scatter."""
-    heavy, light = (first, second) if first.weight >= second.weight else (second, first)
-    weight = first.weight + second.weight
-    if not light.weight:
-        return weight, heavy.origin, heavy.offset, np.zeros(len(heavy.origin))
-    gap = (light.origin - heavy.origin) + (light.offset - heavy.offset)
-    offset = heavy.offset + gap * (light.weight / weight)
-    return weight, heavy.origin, offset, gap * np.sqrt(heavy.weight / weight * light.weight)
-
-
 @np.errstate(all="ignore")  # The caller finds NaN on the diagonal.
 def merge_grams(first: Gram, second: Gram) -> Gram:
     """Return the summary of both sets of rows, reusing `first.scatter`."""
-    weight, origin, offset, gap = merge_means(first, second)
+    weight, origin, offset, gap = merge_means(first[:3], second[:3])
     scatter = first.scatter
     scatter += second.scatter
-    scatter += gap[:, None] * gap
+    scatter += weight * gap[:, None] * gap
     return Gram(weight, origin, offset, scatter, first.n_rows + second.n_rows)
 
 

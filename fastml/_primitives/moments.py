@@ -4,6 +4,7 @@ A block sums distances from one of its own rows, and means are held as that orig
 so timestamps lose no digits. A constant column is known by its range, with no tolerance.
 """
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ from fastml._primitives.lanes import (
     width,
     zeros,
 )
+from fastml._primitives.tile import aligned_zeros, round_up
 
 # The rows of a kernel's `sums`: five results, the frame that it is given, and the weight of stored entries.
 WEIGHT, FIRST, SECOND, LOW, HIGH, ORIGIN, SCALE, STORED = range(8)
@@ -40,6 +42,8 @@ MOST_CANCELLATION = 1024.0
 SAFE_EXPONENT = 300
 # Finishing and merging a summary costs as much as this many dense rows.
 SUMMARY_ROWS = 128
+# A sparse column's sums are asked for this early, which covers the last cache's latency.
+ENTRIES_AHEAD = 24
 NO_WEIGHTS = read_only(np.empty(0))
 
 
@@ -71,12 +75,18 @@ def column_moments(
     """Summarise the columns of a dense or sparse table, refusing infinity, and NaN unless `skip_nan`."""
     X = table.values
     summarise = partial(summarise_moments, skip_nan=skip_nan)
-    multiple = CHUNK_ROWS * int(1 + SUMMARY_ROWS * X.shape[1] / row_cost(X) / CHUNK_ROWS)
+    multiple = even_length(X.shape[0], SUMMARY_ROWS * X.shape[1] / row_cost(X), CHUNK_ROWS)
     moments = reduce_blocks(summarise, merge_moments, (X, weights), row_cost(X), n_jobs, multiple)
     if not np.isfinite(moments.deviation).all():
         table.require_finite(n_jobs, allow_nan=skip_nan)
         raise ValueError(f"The weighted sums of {table.argument} overflow. Divide it by a large number.")
     return moments
+
+
+def even_length(n_rows: int, shortest: float, multiple: int) -> int:
+    """Return a block length, from `shortest` to twice that, of which threads can take equal shares."""
+    count = 2 ** int(math.log2(max(1, n_rows / shortest)))
+    return round_up(-(-n_rows // count), multiple)
 
 
 def summarise_moments(
@@ -85,7 +95,7 @@ def summarise_moments(
     """Return the summary of rows start..stop. Infinity, or NaN that is not skipped, shows in `deviation`."""
     n_columns, sparse = X.shape[1], isinstance(X, SparseRows)
     # A sparse entry touches one column's sums, which should then share a cache line.
-    padded = np.zeros((8, n_columns + MOST_LANES), order="F" if sparse else "C")
+    padded = aligned_zeros((n_columns, 8), np.float64).T if sparse else np.zeros((8, n_columns + MOST_LANES))
     sums, summary = padded[:, :n_columns], np.empty((len(Moments._fields), n_columns))
     if not sparse:
         sums[ORIGIN] = X[start if weights is None else start + int(weights[start:stop].argmax())]
@@ -99,22 +109,39 @@ def summarise_moments(
 
 def merge_moments(first: Moments, second: Moments) -> Moments:
     """Return the summary of both sets of rows."""
-    weight = first.weight + second.weight
-    with np.errstate(all="ignore"):  # The caller finds NaN in the deviation.
-        divisor = np.where(weight > 0, weight, 1)
-        share, other_share = first.weight / divisor, second.weight / divisor
-        origin = np.where(share >= other_share, first.origin, second.origin)
-        one, other = (first.origin - origin) + first.offset, (second.origin - origin) + second.offset
-        root, other_root = np.sqrt(share), np.sqrt(other_share)
-        parts = np.abs(
-            [root * first.deviation, other_root * second.deviation, root * other_root * (one - other)]
+    both = np.array((first, second), np.float64)
+    _merge(both[0], both[1])
+    return Moments(*both[0])
+
+
+@helper
+def merge_means(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Join two of (weight, origin, offset). A fourth value, squared, is the variance between the two means.
+
+    Python can call this too, with vectors for the origins and offsets.
+    """
+    heavy, light = (first, second) if first[0] >= second[0] else (second, first)
+    if not light[0]:
+        return heavy[0], heavy[1], heavy[2], 0.0 * heavy[2]
+    weight = heavy[0] + light[0]
+    gap, share = (light[1] - heavy[1]) + (light[2] - heavy[2]), light[0] / weight
+    return weight, heavy[1], heavy[2] + gap * share, gap * np.sqrt(share * (1 - share))
+
+
+@kernel
+def _merge(first: Matrix, second: Matrix) -> None:
+    """Merge `second` into `first`. Each has a row for each field of `Moments`."""
+    for i in range(first.shape[1]):
+        weight, origin, offset, between = merge_means(
+            (first[0, i], first[1, i], first[2, i]), (second[0, i], second[1, i], second[2, i])
         )
-        unit = parts.max(axis=0)  # Squares are taken in this unit, so that they cannot overflow.
-        parts /= np.where(unit > 0, unit, 1)
-        deviation = unit * np.sqrt((parts * parts).sum(axis=0))
-        offset = share * one + other_share * other
-    low, high = np.minimum(first.low, second.low), np.maximum(first.high, second.high)
-    return Moments(weight, origin, offset, deviation, low, high)
+        one = first[3, i] * np.sqrt(first[0, i] / (weight or 1.0))
+        other = second[3, i] * np.sqrt(second[0, i] / (weight or 1.0))
+        unit = max(one, other, abs(between)) or 1.0  # Squares in this unit cannot overflow.
+        one, other, between = one / unit, other / unit, between / unit
+        first[0, i], first[1, i], first[2, i] = weight, origin, offset
+        first[3, i] = unit * np.sqrt(one * one + other * other + between * between)
+        first[4, i], first[5, i] = min(first[4, i], second[4, i]), max(first[5, i], second[5, i])
 
 
 @kernel
@@ -209,26 +236,28 @@ def _add_by_columns(X: Matrix, weights: Vector, for_nan: float, sums: Matrix, st
 
 
 def _add_sparse(X: Any, weights: Vector, for_nan: float, sums: Matrix, start: int, stop: int) -> None:
-    all_rows = 0.0
+    all_rows, last = 0.0, len(X.indices) - 1
     for row in range(start, stop):
         weight = weights[row] if len(weights) else 1.0
         all_rows += weight
         for stored in range(X.indptr[row], X.indptr[row + 1]):
-            column, x = entry(X.indices, stored), np.float64(entry(X.data, stored))
-            sums[STORED, column] += weight
+            prefetch(sums, (0, entry(X.indices, min(stored + ENTRIES_AHEAD, last))))
+            own, x = sums[:, entry(X.indices, stored)], np.float64(entry(X.data, stored))
+            own[STORED] += weight
             if x == x:
-                _add_entry(sums, column, x, weight)
+                _add_entry(own, x, weight)
             else:
-                sums[SECOND, column] += for_nan
+                own[SECOND] += for_nan
     for column in range(X.shape[1]):
-        _add_entry(sums, column, 0.0, all_rows - sums[STORED, column])
+        own = sums[:, column]
+        _add_entry(own, 0.0, all_rows - own[STORED])
 
 
 @helper
-def _add_entry(sums: Matrix, column: int, x: float, weight: float) -> None:
-    distance = (x - sums[ORIGIN, column]) * sums[SCALE, column]
-    sums[WEIGHT, column] += weight
-    sums[FIRST, column] += weight * distance
-    sums[SECOND, column] += weight * distance * distance
+def _add_entry(sums: Vector, x: float, weight: float) -> None:
+    distance = (x - sums[ORIGIN]) * sums[SCALE]
+    sums[WEIGHT] += weight
+    sums[FIRST] += weight * distance
+    sums[SECOND] += weight * distance * distance
     if weight > 0:
-        sums[LOW, column], sums[HIGH, column] = min(sums[LOW, column], x), max(sums[HIGH, column], x)
+        sums[LOW], sums[HIGH] = x if x < sums[LOW] else sums[LOW], x if x > sums[HIGH] else sums[HIGH]

@@ -13,7 +13,8 @@ from fastml._core.blocks import reduce_blocks
 from fastml._core.memory import require_memory
 from fastml._core.table import Table
 from fastml._core.types import Array, Indices, Matrix, Vector
-from fastml._primitives.gram import filled_rows, heaviest_row, kernel_arguments, merge_means
+from fastml._primitives.gram import filled_rows, heaviest_row, kernel_arguments
+from fastml._primitives.moments import merge_means
 
 # Columns that LAPACK factorises at a time.
 PANEL = 32
@@ -79,8 +80,8 @@ def summarise_root(X: Any, y: Array | None, weights: Vector | None, start: int, 
 @np.errstate(all="ignore")
 def merge_roots(first: Root, second: Root) -> Root:
     """Return the summary of both sets of rows."""
-    weight, origin, offset, gap = merge_means(first, second)
-    factor = _upper_factor(np.vstack((first.factor, second.factor, gap)))
+    weight, origin, offset, gap = merge_means(first[:3], second[:3])
+    factor = _upper_factor(np.vstack((first.factor, second.factor, np.sqrt(weight) * gap)))
     return Root(weight, origin, offset, factor, first.n_rows + second.n_rows)
 
 

@@ -68,3 +68,11 @@ def test_bad_values_are_named(form, bad, word, weight):
     X[1, 1] = bad
     with pytest.raises(ValueError, match=f"{word}.*column 1, row 1"):
         moments_of(form(X), np.array([1, weight, 1]))
+
+
+@pytest.mark.parametrize("weight", [1e-300, 1.0, 1e300])
+@pytest.mark.parametrize("unit", [1e-250, 1.0, 1e250])
+def test_a_merge_is_right_for_any_size_of_weights_and_values(weight, unit):
+    low, high = (moments_of(np.full((1, 1), x * unit), np.full(1, weight)) for x in (1.0, 3.0))
+    merged = merge_moments(low, high)
+    assert_allclose([merged.mean, merged.deviation], [[2 * unit], [unit]], rtol=1e-15)
