@@ -4,7 +4,7 @@
 are kept. A file in `known/` has one table per test module, which maps the name of a test (or a pattern of
 test ids, with `*`) that is expected to fail to its reason: "private: NAME" when it reaches into
 scikit-learn's internals, or "difference: NAME, DETAIL" for a row of docs/differences.md. The classes of
-errors and warnings are checked, but not their wording.
+errors and warnings are checked, but not their wording. The run fails if an entry explains no failure.
 """
 
 import inspect
@@ -13,6 +13,7 @@ import pkgutil
 import re
 import sys
 import tomllib
+from collections import Counter
 from importlib import import_module
 from pathlib import Path
 
@@ -30,6 +31,7 @@ KNOWN = {
 }
 while_collecting = pytest.MonkeyPatch()
 replaced = set()
+failures = Counter()
 
 
 def any_wording(expect):
@@ -62,18 +64,56 @@ def names_that_reach_ours(module):
     return reaching
 
 
+def is_for_another_estimator(item, others):
+    """Whether a case's parameters name one of scikit-learn's estimators that we lack, and none of ours."""
+    named = set(re.findall(r"\w+", item.name))
+    return named & others and not named & replaced
+
+
 def pytest_collection_modifyitems(items):
     while_collecting.undo()
+    others = {name for name, _ in all_estimators()} - replaced
     reaching = {module: names_that_reach_ours(module) for module in {item.module for item in items}}
-    items[:] = [item for item in items if item.originalname in reaching[item.module]]
+    items[:] = [
+        item
+        for item in items
+        if item.originalname in reaching[item.module] and not is_for_another_estimator(item, others)
+    ]
     for item in items:
         for pattern, reason in KNOWN.get(item.module.__name__, {}).items():
             expression = re.escape(pattern).replace(r"\*", ".*")
             if pattern == item.originalname or re.fullmatch(expression, item.name):
                 item.add_marker(pytest.mark.xfail(reason=reason))
+                item.entry = item.module.__name__, pattern
+                failures[item.entry] = 0
+                break
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if hasattr(item, "entry") and hasattr(report, "wasxfail"):
+        if call.excinfo:
+            failures[item.entry] += 1
+        else:
+            del report.wasxfail  # An entry may cover cases that pass.
+    return report
+
+
+def pytest_sessionfinish(session):
+    kinds = Counter()
+    for (module, pattern), count in failures.items():
+        kinds[KNOWN[module][pattern].partition(":")[0]] += count
+        if not count:
+            print(f"\nNo failure of {module} is explained by {pattern}: remove it.")
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+    print(
+        f"\nExpected failures: {kinds['difference']} from differences, {kinds['private']} from private names."
+    )
 
 
 if __name__ == "__main__":
+    os.environ["SKLEARN_RUN_FLOAT32_TESTS"] = "1"
     options = [
         "-p",
         "substitute",
