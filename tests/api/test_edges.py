@@ -56,7 +56,9 @@ def check(name, kind, rng, dtype=np.float64, order="C"):
         assert np.isfinite(result).all(), case
         # A row's result does not depend on the rows beside it, nor on its place in a tile.
         chosen = rng.permutation(rows)[: rng.choice([1, 5, 7, 17])]
-        slack = np.finfo(dtype).eps ** 0.5 * max(abs(result).max(), 1)
+        eps = np.finfo(dtype).eps
+        # Far from the origin, the data itself holds fewer digits.
+        slack = (eps**0.5 + 100 * eps * abs(X).min()) * max(abs(result).max(), 1)
         np.testing.assert_allclose(output(model, X[chosen]), result[chosen], rtol=0, atol=slack, err_msg=case)
 
 
