@@ -8,26 +8,26 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import dsyrk, ssyrk
 
 from fastml._core.blocks import reduce_blocks
 from fastml._core.compile import helper, kernel
-from fastml._core.cpu import CACHE_LINE_BYTES
 from fastml._core.memory import require_memory
 from fastml._core.sparse import SparseRows, row_cost
-from fastml._core.table import read_only
 from fastml._core.types import Array, Indices, Matrix, Vector
-from fastml._primitives.gram_kernels import CHUNK_ROWS, add_by_entries, add_by_tiles, centre, fill_chunk
-from fastml._primitives.moments import NO_WEIGHTS, merge_means
-from fastml._primitives.tile import TILE_ROWS, aligned_zeros, round_up, tile_columns
+from fastml._primitives.columns import fill_columns, kernel_arguments
+from fastml._primitives.cross_products import cross_products, zero_chunks, zero_sums
+from fastml._primitives.gram_kernels import CHUNK_ROWS, add_by_entries, add_by_tiles, centre
+from fastml._primitives.moments import even_length, merge_means
 
-# With more columns the sums outgrow the second-level cache, and BLAS takes over on larger chunks.
-MOST_TILED_COLUMNS, BLAS_CHUNK_ROWS = 256, 2048
+# With more columns, sums for each block of rows cost too much memory, and threads share one set.
+MOST_SEPARATE_COLUMNS = 600
+# They do so from this many columns on if the rows make only one block.
+FEWEST_SHARED_COLUMNS = 100
+# A block's cost must be this much, and this much for each of its sums, to pay for making and merging them.
+LEAST_COST, LEAST_COST_PER_SUM = 400_000, 64
 EPSILON = float(np.finfo(np.float64).eps)
 # Squares of values up to this, or down to its inverse, can be summed and weighted safely.
 LARGEST_VALUE = 1e120
-
-NO_TARGETS = read_only(np.empty((0, 0)))
 
 
 class Gram(NamedTuple):
@@ -67,21 +67,20 @@ def gram(
     With `dtype=np.float32` products are nearly twice as fast and good to about seven digits.
     """
     size = X.shape[1] + (0 if y is None else y.size // len(y))
-    cost, rows = gram_row_cost(X, size), CHUNK_ROWS
-    if size > MOST_TILED_COLUMNS:
+    cost, n_rows = gram_row_cost(X, size), X.shape[0]
+    rows = even_length(n_rows, (LEAST_COST + LEAST_COST_PER_SUM * size**2) / cost, 32)
+    if size > FEWEST_SHARED_COLUMNS:
         require_memory(5 * 8 * size**2, f"The Gram matrix of {size:,} columns", "Use fewer columns.")
-    if isinstance(X, SparseRows):
-        rows = int(1 + 32 * size**2 / cost)  # Enough to pay for clearing and merging the sums.
-    elif size > MOST_TILED_COLUMNS:
-        rows, n_jobs = BLAS_CHUNK_ROWS * max(1, 4096**2 // size**2), 1  # BLAS brings its own threads.
-    return reduce_blocks(
-        partial(summarise_gram, dtype=dtype), merge_grams, (X, y, weights), cost, n_jobs, rows
+    shared = not isinstance(X, SparseRows) and size > (
+        MOST_SEPARATE_COLUMNS if rows < n_rows else FEWEST_SHARED_COLUMNS
     )
+    summarise = partial(summarise_gram, dtype=dtype, shared=shared, n_jobs=n_jobs)
+    return reduce_blocks(summarise, merge_grams, (X, y, weights), cost, n_jobs, n_rows if shared else rows)
 
 
 def gram_cost(size: int) -> float:
     """Return the `row_cost` of the Gram matrix of `size` dense columns."""
-    return size + (size + 8) ** 2 / 24
+    return 1 + size + size**2 / 22
 
 
 def gram_row_cost(X: Any, size: int) -> float:
@@ -115,62 +114,53 @@ def _all_in_range(origin: Vector, offset: Vector, scatter: Matrix, weight: float
     return not extreme
 
 
-def kernel_arguments(y: Array | None, weights: Vector | None) -> tuple[Matrix, Vector]:
-    """Return targets and weights as `fill_chunk` takes them: one type each, empty if absent."""
-    return (
-        NO_TARGETS if y is None else read_only(y.reshape(len(y), -1)),
-        NO_WEIGHTS if weights is None else read_only(weights),
-    )
-
-
-def heaviest_row(X: Any, y: Matrix, weights: Vector, start: int, stop: int, length: int) -> Vector:
-    """Return the row of [X, y] with the largest weight in start..stop, padded with zeros to `length`."""
+def heaviest_row(X: Any, y: Matrix, weights: Vector, start: int, stop: int) -> Vector:
+    """Return the row of [X, y] with the largest weight in start..stop, and a zero for the column of ones."""
     row = start + int(weights[start:stop].argmax()) if len(weights) else start
-    values = np.zeros(length)
+    values = np.zeros(X.shape[1] + y.shape[1] + 1)
     if isinstance(X, SparseRows):
         stored = slice(X.indptr[row], X.indptr[row + 1])
         values[X.indices[stored]] = X.data[stored]
     else:
         values[: X.shape[1]] = X[row]
     if y.size:
-        values[X.shape[1] : X.shape[1] + y.shape[1]] = y[row]
+        values[X.shape[1] : -1] = y[row]
     return values
 
 
-def filled_rows(X: Any, y: Matrix, weights: Vector, origin: Vector, start: int, stop: int) -> Matrix:
-    """Return rows start..stop of sqrt(weight) * [X - origin, y - origin, 1] as float64."""
-    size = X.shape[1] + y.shape[1]
-    padded = np.zeros(round_up(size + 1, 8))
-    padded[:size] = origin
-    rows = np.zeros((stop - start, len(padded)))
-    fill_chunk(X, y, weights, padded, rows, start, stop - start)
-    return rows[:, : size + 1]
-
-
 def summarise_gram(
-    X: Any, y: Array | None, weights: Vector | None, start: int, stop: int, dtype: Any = np.float64
+    X: Any,
+    y: Array | None,
+    weights: Vector | None,
+    start: int,
+    stop: int,
+    dtype: Any = np.float64,
+    shared: bool = False,
+    n_jobs: int | None = 1,
 ) -> Gram:
-    """Return the summary of rows start..stop. `y` and `weights` are C-ordered float64."""
+    """Return the summary of rows start..stop. `y` and `weights` are C-ordered float64.
+
+    If `shared`, dense columns are shared out among `n_jobs` threads.
+    """
     y, weights = kernel_arguments(y, weights)
     n_columns, size = X.shape[1], X.shape[1] + y.shape[1]
     # The column after the last holds ones, so that the same tiles sum the columns and the weights.
-    # Rows are an odd number of cache lines long, so that a column spreads over all the cache's sets.
-    line = CACHE_LINE_BYTES // np.dtype(dtype).itemsize
-    padded = round_up(size + max(TILE_ROWS, tile_columns(dtype)), line) | line
-    origin = heaviest_row(X, y, weights, start, stop, padded)
+    origin = heaviest_row(X, y, weights, start, stop)
     offset, scatter, cancels = np.empty(size), np.empty((size, size)), np.empty(size, bool)
     if isinstance(X, SparseRows):
         origin[:n_columns] = 0  # Shifting fills a column in, so it waits until a column proves to need it.
     for last_try in (False, True):
-        sums = np.zeros((padded, padded))
         if isinstance(X, SparseRows):
+            sums, entries = zero_sums(size + 1), (np.empty(size + 1), np.empty(size + 1, np.uint32))
             shifted = np.append(np.flatnonzero(origin[:n_columns]), np.arange(n_columns, size + 1))
-            entries = np.empty(size + 1), np.empty(size + 1, np.uint32)
             add_by_entries(X, y, weights, origin, shifted, *entries, sums, start, stop)
-        elif size <= MOST_TILED_COLUMNS:
-            add_by_tiles(X, y, weights, origin, aligned_zeros((CHUNK_ROWS, padded), dtype), sums, start, stop)
+        elif shared:
+            sums = cross_products(
+                partial(_fill, X, y, weights, origin, start), size + 1, stop - start, dtype, n_jobs
+            )
         else:
-            _add_by_blas(X, y, weights, origin, dtype, sums, start, stop)
+            sums, chunk = zero_sums(size + 1), zero_chunks(1, size + 1, CHUNK_ROWS, dtype)[0]
+            add_by_tiles(X, y, weights, origin, chunk, sums, start, stop)
         if not centre(sums, offset, scatter, cancels) or last_try:
             break
         origin[:size][cancels] += offset[cancels]
@@ -184,20 +174,11 @@ def merge_grams(first: Gram, second: Gram) -> Gram:
     weight, origin, offset, gap = merge_means(first[:3], second[:3])
     scatter = first.scatter
     scatter += second.scatter
-    scatter += weight * gap[:, None] * gap
+    scatter += np.outer(np.sqrt(weight) * gap, np.sqrt(weight) * gap)
     return Gram(weight, origin, offset, scatter, first.n_rows + second.n_rows)
 
 
-def _add_by_blas(
-    X: Matrix, y: Matrix, weights: Vector, origin: Vector, dtype: Any, sums: Matrix, start: int, stop: int
+def _fill(
+    X: Matrix, y: Matrix, weights: Vector, origin: Vector, start: int, chunk: Matrix, first: int, count: int
 ) -> None:
-    chunk = np.zeros((min(BLAS_CHUNK_ROWS, stop - start), len(sums)), dtype)
-    for first in range(start, stop, len(chunk)):
-        filled = chunk[: stop - first]
-        fill_chunk(X, y, weights, origin, filled, first, len(filled))
-        # SciPy's BLAS, as the factorisation that follows is. NumPy's has its own threads, which would spin.
-        if dtype == np.float64:
-            dsyrk(1.0, filled.T, 1.0, sums.T, lower=True, overwrite_c=True)
-        else:
-            with np.errstate(all="ignore"):
-                sums += ssyrk(1.0, filled.T, lower=True).T
+    fill_columns(X, y, weights, origin, chunk, start + first, count)

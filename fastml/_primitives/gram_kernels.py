@@ -2,71 +2,56 @@
 
 from typing import Any
 
-import numpy as np
-
-from fastml._core.compile import helper, kernel
+from fastml._core.compile import by_type, kernel
+from fastml._core.cpu import CACHE_LINE_BYTES
 from fastml._core.types import Array, Indices, Matrix, Vector
-from fastml._primitives.access import load, store
-from fastml._primitives.chunks import copy_shifted, prefetch_part
-from fastml._primitives.lanes import convert, width, zeros
+from fastml._primitives.access import prefetch
+from fastml._primitives.columns import fill_columns
+from fastml._primitives.cross_products import LONG_SIDE, PANEL, SHORT_SIDE, add_tile
 from fastml._primitives.rows import add_scaled
-from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, dot_tile
 
-# A chunk of 50 columns fits a 32 kB first-level cache, and adding a tile to the sums costs under a tenth.
-CHUNK_ROWS = 64
+# A tile's seven columns fit the first-level cache, and adding up its lanes costs a few percent.
+CHUNK_ROWS = 256
 # A block is summed again, about its mean, if centring would cancel more than this factor.
 MOST_CANCELLATION = 64.0
-
-
-@kernel
-def fill_chunk(
-    X: Matrix, y: Matrix, weights: Vector, origin: Vector, chunk: Matrix, first: int, count: int
-) -> None:
-    """Write `count` rows of sqrt(weight) * [X - origin, y - origin, 1] to `chunk`, as `copy_shifted` does."""
-    _fill_chunk(X, y, weights, origin, chunk, first, count)
-
-
-@helper
-def _fill_chunk(
-    X: Matrix, y: Matrix, weights: Vector, origin: Vector, chunk: Matrix, first: int, count: int
-) -> None:
-    n_columns, size = X.shape[1], X.shape[1] + y.shape[1]
-    copy_shifted(X, first, count, origin, chunk)
-    for target in range(y.shape[1]):
-        for row in range(count):
-            chunk[row, n_columns + target] = y[first + row, target] - origin[n_columns + target]
-    for row in range(count):
-        chunk[row, size] = 1
-    if len(weights):
-        like = zeros(chunk.dtype, 1)
-        for row in range(count):
-            root = np.sqrt(weights[first + row])
-            for column in range(0, size + 1, width(like)):
-                store(chunk, (row, column), load(chunk, (row, column), like) * root)
+# The triangle is mirrored this many columns at a time, so that both sides are read in whole cache lines.
+STRIP = 32
 
 
 @kernel
 def add_by_tiles(
     X: Matrix, y: Matrix, weights: Vector, origin: Vector, chunk: Matrix, sums: Matrix, start: int, stop: int
 ) -> None:
-    """Add the products of the columns that `fill_chunk` makes to the upper triangle of `sums`."""
+    """Add the products of the columns that `fill_columns` makes to the lower triangle of `sums`."""
     size = X.shape[1] + y.shape[1] + 1
-    wide = width(zeros(chunk.dtype, TILE_REGISTERS))
-    n_tiles = 0
-    for row in range(0, size, TILE_ROWS):
-        n_tiles += (size - row + wide - 1) // wide
+    fewest_tiles = 1 + size * size // (2 * LONG_SIDE * SHORT_SIDE)
+    n_lines = CHUNK_ROWS * X.shape[1] * X.itemsize // CACHE_LINE_BYTES
+    lines_per_tile = n_lines // fewest_tiles + 1
     for first in range(start, stop, CHUNK_ROWS):
-        count = min(CHUNK_ROWS, stop - first)
-        _fill_chunk(X, y, weights, origin, chunk, first, count)
-        filled, done = chunk[:count], 0
-        for row in range(0, size, TILE_ROWS):
-            for column in range(row, size, wide):
-                prefetch_part(X, first + CHUNK_ROWS, CHUNK_ROWS, done, n_tiles)
-                done += 1
-                tile = dot_tile(filled.T, row, filled, column)
-                for i in range(TILE_ROWS):
-                    products = convert(tile[i], np.float64)
-                    store(sums, (row + i, column), load(sums, (row + i, column), products) + products)
+        count, line = min(CHUNK_ROWS, stop - first), 0
+        fill_columns(X, y, weights, origin, chunk, first, count)
+        for low in range(0, size, 2 * PANEL):
+            high = min(low + 2 * PANEL, size)
+            for i in range(0, high, LONG_SIDE):
+                # Only in the last panel may a tile reach past `high`.
+                for j in range(max(low, i if high == size else i - i % SHORT_SIDE), high, SHORT_SIDE):
+                    # Each tile asks for its share of the next chunk, so that memory works while tiles do.
+                    enough = min(line + lines_per_tile, n_lines)
+                    while line < enough:
+                        _prefetch_line(X, first + CHUNK_ROWS, line)
+                        line += 1
+                    add_tile(chunk, count, i, j, sums)
+
+
+@by_type
+def _prefetch_line(X: Any, first: Any, line: Any) -> Any:
+    """Ask for one cache line of the chunk that starts at row `first`."""
+    per_line = CACHE_LINE_BYTES * 8 // X.dtype.bitwidth
+    if X.layout == "C":
+        return lambda X, first, line: prefetch(X, (first, line * per_line))
+    return lambda X, first, line: prefetch(
+        X, (first + line * per_line % CHUNK_ROWS, line * per_line // CHUNK_ROWS)
+    )
 
 
 @kernel
@@ -99,7 +84,7 @@ def add_by_entries(
             count += 1
         weight = weights[row] if len(weights) else 1.0
         for i in range(count):
-            add_scaled(sums[columns[i]], weight * values[i], (values[i:count], columns[i:count]))
+            add_scaled(sums[columns[i]], weight * values[i], (values[: i + 1], columns[: i + 1]))
 
 
 @kernel
@@ -109,10 +94,12 @@ def centre(sums: Matrix, offset: Vector, scatter: Matrix, cancels: Array) -> boo
     weight = sums[size, size]
     found = False
     for i in range(size):
-        offset[i] = sums[i, size] / weight if weight else 0.0
+        offset[i] = sums[size, i] / weight if weight else 0.0
+    for low in range(0, size, STRIP):
+        for i in range(low, size):
+            for j in range(low, min(low + STRIP, i + 1)):
+                scatter[i, j] = scatter[j, i] = sums[i, j] - sums[size, i] * offset[j]
     for i in range(size):
-        for j in range(i, size):
-            scatter[i, j] = scatter[j, i] = sums[i, j] - sums[i, size] * offset[j]
         cancels[i] = sums[i, i] > MOST_CANCELLATION * scatter[i, i]
         found |= cancels[i]
     return found

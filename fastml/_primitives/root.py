@@ -13,7 +13,8 @@ from fastml._core.blocks import reduce_blocks
 from fastml._core.memory import require_memory
 from fastml._core.table import Table
 from fastml._core.types import Array, Indices, Matrix, Vector
-from fastml._primitives.gram import filled_rows, heaviest_row, kernel_arguments
+from fastml._primitives.columns import columns_of, kernel_arguments
+from fastml._primitives.gram import heaviest_row
 from fastml._primitives.moments import merge_means
 
 # Columns that LAPACK factorises at a time.
@@ -63,17 +64,13 @@ def finite_root(table: Table, y: Array | None, weights: Vector | None) -> Root:
 @np.errstate(all="ignore")
 def summarise_root(X: Any, y: Array | None, weights: Vector | None, start: int, stop: int) -> Root:
     """Return the summary of rows start..stop."""
-    y, weights = kernel_arguments(y, weights)
-    size = X.shape[1] + y.shape[1]
-    origin = heaviest_row(X, y, weights, start, stop, size)
-    rows = filled_rows(X, y, weights, origin, start, stop)
+    origin = heaviest_row(X, *kernel_arguments(y, weights), start, stop)[:-1]
     # With the column of ones first, the first reflection centres the others.
-    columns = np.empty(rows.shape, order="F")
-    columns[:, 0], columns[:, 1:] = rows[:, size], rows[:, :size]
+    columns = np.roll(columns_of(X, y, weights, origin, start, stop)[:, : stop - start], 1, axis=0).T
     n_rows = int(np.count_nonzero(columns[:, 0]))
     upper = _upper_factor(columns)
     offset = upper[0, 1:] / (upper[0, 0] or 1.0)
-    weight = float(weights[start:stop].sum()) if len(weights) else float(n_rows)
+    weight = float(n_rows if weights is None else weights[start:stop].sum())
     return Root(weight, origin, offset, upper[1:, 1:], n_rows)
 
 

@@ -1,13 +1,14 @@
 """The Gram matrix of centred, weighted rows, for data with more columns than rows. X is not copied whole."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.linalg.blas import dgemm, dsyrk
+from scipy.linalg.blas import dgemm
 
 from fastml._core.memory import require_memory
 from fastml._core.types import Matrix, Vector
+from fastml._primitives.columns import ROW_MULTIPLE
+from fastml._primitives.cross_products import cross_products
 from fastml._primitives.gram import LARGEST_VALUE
 
 # Wide enough for BLAS to run at full speed.
@@ -21,16 +22,11 @@ def is_wide(X: Any) -> bool:
     return X.shape[1] > max(X.shape[0] - 1, 100)
 
 
-def _blocks(X: Matrix, origin: Vector) -> Iterator[tuple[slice, Matrix]]:
-    step = max(FEWEST_COLUMNS, BLOCK_ENTRIES // len(X))
-    for first in range(0, X.shape[1], step):
-        columns = slice(first, first + step)
-        yield columns, np.subtract(X[:, columns], origin[columns], dtype=np.float64, order="C")
-
-
 @np.errstate(all="ignore")
-def row_gram(X: Matrix, weights: Vector | None, centred: bool) -> tuple[Matrix | None, Vector]:
-    """Return the upper triangle of Z Z', where Z = sqrt(weight) * (X - mean), and the mean (or zeros).
+def row_gram(
+    X: Matrix, weights: Vector | None, centred: bool, n_jobs: int | None = None
+) -> tuple[Matrix | None, Vector]:
+    """Return Z Z' in an upper triangle, where Z = sqrt(weight) * (X - mean), and the mean (or zeros).
 
     The matrix is None if a value is not finite or its square is out of range.
     """
@@ -38,15 +34,20 @@ def row_gram(X: Matrix, weights: Vector | None, centred: bool) -> tuple[Matrix |
     require_memory(4 * 8 * n_rows**2, f"The Gram matrix of {n_rows:,} rows", "Use fewer rows.")
     shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
     mean = X[shares.argmax()].astype(np.float64) if centred else np.zeros(X.shape[1])
-    products = np.zeros((n_rows, n_rows), order="F")
-    for columns, block in _blocks(X, mean):
+
+    @np.errstate(all="ignore")
+    def fill(chunk: Matrix, first: int, count: int) -> None:
+        columns, block = slice(first, first + count), chunk[:n_rows, :count]
+        np.subtract(X[:, columns], mean[columns], out=block)
         if centred:
             offset = np.einsum("i,ij->j", shares, block)
             block -= offset
             mean[columns] += offset
         if weights is not None:
             block *= np.sqrt(weights)[:, None]
-        products = dsyrk(1.0, block.T, 1.0, products, trans=1, overwrite_c=True)
+        chunk[:, count : count + -count % ROW_MULTIPLE] = 0
+
+    products = cross_products(fill, n_rows, X.shape[1], np.float64, n_jobs)[:n_rows, :n_rows].T
     return products if LARGEST_VALUE**-2 < products.trace() < LARGEST_VALUE**2 else None, mean
 
 
@@ -60,6 +61,9 @@ def combine_rows(factors: Matrix, X: Matrix, mean: Vector) -> Matrix:
         sums = dgemm(1.0, X.T, factors) if X.flags.c_contiguous else dgemm(1.0, X, factors, trans_a=True)
         return sums.T - np.outer(factors.sum(axis=0), mean)
     combined = np.empty((factors.shape[1], X.shape[1]))
-    for columns, block in _blocks(X, mean):
+    step = max(FEWEST_COLUMNS, BLOCK_ENTRIES // len(X))
+    for first in range(0, X.shape[1], step):
+        columns = slice(first, first + step)
+        block = np.subtract(X[:, columns], mean[columns], order="C")
         combined[:, columns] = dgemm(1.0, block.T, factors).T
     return combined

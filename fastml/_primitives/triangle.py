@@ -15,13 +15,12 @@ from scipy.linalg.lapack import dpocon, dpotrf, dpotrs, dpstrf
 from fastml._core.blocks import reduce_blocks
 from fastml._core.compile import kernel
 from fastml._core.types import Indices, Matrix, Vector
-from fastml._primitives.gram import EPSILON, Gram, filled_rows, is_constant, kernel_arguments
+from fastml._primitives.columns import columns_of, runs
+from fastml._primitives.gram import EPSILON, Gram, is_constant
 from fastml._primitives.root import Root, lengths
 
 # Beyond this condition number a Gram matrix has too few digits left to refine from.
 LARGEST_CONDITION = 1e10
-# Small enough to stay in the second-level cache.
-CHUNK_ENTRIES = 2**15
 
 
 class Triangle:
@@ -170,12 +169,10 @@ def confirm_rank(
 def _squared_length(
     origin: Vector, mixture: Vector, X: Any, weights: Vector | None, start: int, stop: int
 ) -> float:
-    no_targets, weights = kernel_arguments(None, weights)
-    step, squares = 1 + CHUNK_ENTRIES // len(mixture), 0.0
-    for first in range(start, stop, step):
-        rows = filled_rows(X, no_targets, weights, origin, first, min(first + step, stop))
-        squares += np.square(np.einsum("ij,j->i", rows, mixture)).sum()
-    return squares
+    return sum(
+        np.square(np.einsum("i,ij->j", mixture, columns_of(X, None, weights, origin, *run))).sum()
+        for run in runs(start, stop, len(mixture))
+    )
 
 
 def from_root(

@@ -14,10 +14,9 @@ from fastml._core.table import check_table, read_only
 from fastml._core.targets import check_targets, check_weights
 from fastml._core.types import Data, Matrix, Vector
 from fastml._primitives.access import entry, load, prefetch, store
-from fastml._primitives.chunks import copy_shifted
+from fastml._primitives.columns import columns_of, runs
 from fastml._primitives.lanes import fma, total, width, zeros
 from fastml._primitives.rows import add_scaled, dot, row_of
-from fastml._primitives.tile import round_up
 
 #: After one entry per column, the sums hold these three, each weighted.
 ERROR, SQUARED_ERROR, WEIGHT = -3, -2, -1
@@ -112,12 +111,14 @@ def _block_sums(
     y, weights = ABSENT if y is None else y, ABSENT if weights is None else weights
     sums = np.zeros(n_columns + 3)
     if isinstance(X, SparseRows):
-        _add_by_rows(X, y, weights, None, None, point, sums, start, stop)
+        _add_by_rows(X, y, weights, point, sums, start, stop)
     elif X.flags.c_contiguous and origin is None:
         _add_by_fours(X, y, weights, point, sums, start, stop)
     elif X.flags.c_contiguous and origin is not None:
-        padded = np.append(origin, np.zeros(round_up(n_columns, 8) - n_columns))
-        _add_by_rows(X, y, weights, padded, np.empty((1, len(padded))), point, sums, start, stop)
+        for first, last in runs(start, stop, n_columns):
+            columns, rows = read_only(columns_of(X, None, None, origin, first, last)[:-1]), slice(first, last)
+            errors, no_shift = np.empty(last - first), np.zeros(n_columns)
+            _add_by_columns(columns, y[rows], weights[rows], no_shift, errors, point, sums, 0, len(errors))
     else:
         errors = np.empty(max(SHORTEST_RUN, min(2048, RUN_BYTES // (n_columns * X.itemsize))))
         origin = np.zeros(n_columns) if origin is None else origin
@@ -127,24 +128,12 @@ def _block_sums(
 
 @kernel
 def _add_by_rows(
-    X: Any,
-    y: Vector,
-    weights: Vector,
-    origin: Vector | None,
-    shifted: Any,
-    point: Vector,
-    sums: Vector,
-    start: int,
-    stop: int,
+    X: Any, y: Vector, weights: Vector, point: Vector, sums: Vector, start: int, stop: int
 ) -> None:
-    """Add rows start..stop to `sums`. An empty `y` is zeros and empty `weights` are ones."""
+    """Add sparse rows start..stop to `sums`. An empty `y` is zeros and empty `weights` are ones."""
     totals = (0.0, 0.0, 0.0)
     for row in range(start, stop):
-        if origin is None:
-            x = row_of(X, row)
-        else:
-            copy_shifted(X, row, 1, origin, shifted)
-            x = shifted[0][: X.shape[1]]
+        x = row_of(X, row)
         error, totals = _weighted_error(dot(x, point), point[-1], y, weights, row, stop, totals)
         # The row is still in cache, so the second use costs no memory traffic.
         add_scaled(sums, error, x)
@@ -155,7 +144,7 @@ def _add_by_rows(
 def _add_by_fours(
     X: Matrix, y: Vector, weights: Vector, point: Vector, sums: Vector, start: int, stop: int
 ) -> None:
-    """As `_add_by_rows`, taking one row from each quarter of the block at a time.
+    """As `_add_by_rows` for row-major data, taking one row from each quarter of the block at a time.
 
     The four share each load of `point` and `sums`, and four streams draw more from memory than one.
     """

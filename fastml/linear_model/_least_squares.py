@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml._core.blas import serial_blas
 from fastml._core.mapped import streamed
 from fastml._core.types import Data, Vector
 from fastml._primitives.root import graded_svd
@@ -71,8 +70,7 @@ class LinearRegression(_LeastSquares):
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit to `y` of shape (n_samples,) or (n_samples, n_targets)."""
         problem, y_ndim = self._problem(self._check_table(streamed(X)), y, sample_weight)
-        with serial_blas(problem.X.shape[1]):
-            return self._finish(problem, solve(problem, with_singular=True), y_ndim)
+        return self._finish(problem, solve(problem, with_singular=True), y_ndim)
 
     def _state(self, problem: Problem, solution: Solution, y_ndim: int) -> dict[str, Any]:
         details = {

@@ -16,7 +16,15 @@ from fastml._primitives.root import Root, merge_roots
 from fastml._primitives.row_gram import is_wide
 from fastml.linear_model._conjugate_gradient import solve_iteratively
 from fastml.linear_model._linear import LinearRegressor
-from fastml.linear_model._normal_equations import Problem, Solution, Summaries, as_root, solve_root
+from fastml.linear_model._normal_equations import (
+    Problem,
+    Solution,
+    Summaries,
+    as_root,
+    beside_kernels,
+    solve_root,
+)
+from fastml.linear_model._single_precision import solve_single, suits_single
 from fastml.linear_model._wide import RowSystem
 
 # Beyond this, factorising the Gram matrix of sparse columns takes longer than iterating.
@@ -27,17 +35,20 @@ SINGLE_ROUNDING = 4 * float(np.finfo(np.float32).eps)
 
 def solve(problem: Problem, max_iter: int | None = None, *, with_singular: bool = False) -> Solution:
     """Solve by the method that suits the data's form and shape."""
-    if isinstance(problem.X, SparseRows):
-        if problem.X.shape[1] > MOST_DIRECT_SPARSE_COLUMNS:
-            if problem.positive:
-                raise ValueError(
-                    f"positive=True needs dense X, or at most {MOST_DIRECT_SPARSE_COLUMNS} sparse columns."
-                )
-            return solve_iteratively(problem, max_iter)
-    elif is_wide(problem.X) and isinstance(problem.X, np.ndarray) and not problem.positive:
-        system = RowSystem(problem)
-        return system.solve(problem, with_singular=with_singular) or Summaries(problem).solve(problem)
-    return Summaries(problem).solve(problem)
+    X, solution = problem.X, None
+    if isinstance(X, SparseRows) and X.shape[1] > MOST_DIRECT_SPARSE_COLUMNS:
+        if problem.positive:
+            raise ValueError(
+                f"positive=True needs dense X, or at most {MOST_DIRECT_SPARSE_COLUMNS} sparse columns."
+            )
+        return solve_iteratively(problem, max_iter)
+    if isinstance(X, np.ndarray) and not problem.positive:
+        with beside_kernels(min(X.shape)):
+            if is_wide(X):
+                solution = RowSystem(problem).solve(problem, with_singular=with_singular)
+            elif suits_single(problem):
+                solution = solve_single(problem)
+    return solution or Summaries(problem).solve(problem)
 
 
 def read_problem(

@@ -5,25 +5,28 @@ wide data, and any row that alone decides a coefficient, use the rows' own equat
 There the same error is factors[row] / inverse(A)[row, row].
 """
 
-from collections.abc import Iterator
+from functools import partial
+from operator import iadd
 from typing import Any
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 from scipy.linalg.lapack import dpotrs, dtrtri
 
+from fastml._core.blas import serial_blas
+from fastml._core.blocks import reduce_blocks
 from fastml._core.sparse import SparseRows, to_sparse_rows
 from fastml._core.table import Table, read_only
 from fastml._core.types import Array, Indices, Matrix, Vector
-from fastml._primitives.gram import LARGEST_VALUE, filled_rows, kernel_arguments
+from fastml._primitives.columns import columns_of, runs
+from fastml._primitives.exact import two_sum
+from fastml._primitives.gram import LARGEST_VALUE
 from fastml._primitives.root import graded_svd
 from fastml._primitives.spectrum import SMALLEST_SHARE, column_spectrum, descending_eigh
 from fastml.linear_model._least_squares_base import solve
 from fastml.linear_model._normal_equations import Problem, Solution, Summaries
 from fastml.linear_model._wide import RowSystem
 
-# Blocks of about this many entries stay in the second-level cache.
-BLOCK_ENTRIES, FEWEST_ROWS = 2**16, 256
 # A smaller 1 - h has lost half its digits.
 SMALLEST_SLACK = 1e-7
 # An eigendecomposition serves every penalty, for the cost of about this many Cholesky inverses.
@@ -41,15 +44,15 @@ class LeaveOneOut:
             raise ValueError("Leaving a row out needs at least 2 rows of weight above zero; got 1 sample.")
         self.is_tall = self.n_rows > problem.X.shape[1] + problem.centred
 
-    def errors(self, alphas: Vector) -> Iterator[tuple[Any, Array]]:
-        """Yield some rows and their y - prediction, with shape (rows, targets, alphas).
+    def squared_errors(self, alphas: Vector, kept: Array | None) -> Matrix:
+        """Return the weighted sum of squared errors, with shape (targets, alphas).
 
-        A row of weight zero has error zero or is skipped. So has a row that comes again later.
+        Each row's y - prediction is written to `kept`, if given: zeros of shape (rows, targets, alphas).
+        A row of weight zero has error zero.
         """
-        problem, rows = self.problem, np.arange(len(self.problem.y))
         if self.is_tall:
-            yield from _by_columns(self.summaries, alphas)
-            return
+            return _by_columns(self.summaries, alphas, kept)
+        problem, rows = self.problem, np.arange(len(self.problem.y))
         if self.n_rows < len(rows):
             problem.table.require_finite(problem.n_jobs)
             rows = np.flatnonzero(problem.weights)
@@ -57,7 +60,7 @@ class LeaveOneOut:
         system = RowSystem(problem)
         if problem is self.problem and isinstance(problem.X, np.ndarray):
             self.system = system
-        yield rows, _by_rows(problem, system, alphas)
+        return _sum_squares(_by_rows(problem, system, alphas), rows, self.problem.weights, kept)
 
     def solve(self, problem: Problem) -> Solution:
         """Fit the same rows with the chosen penalties."""
@@ -74,6 +77,13 @@ def _some_rows(problem: Problem, rows: Indices) -> Problem:
     return problem._replace(table=Table(X, None, "X"), y=problem.y[rows], weights=problem.weights[rows])
 
 
+def _sum_squares(errors: Array, rows: Any, weights: Vector | None, kept: Array | None) -> Matrix:
+    """Return the sum over some rows of weight * error², and keep the errors if asked."""
+    if kept is not None:
+        kept[rows] = errors
+    return np.einsum("ijk,ijk->jk", errors, errors if weights is None else errors * weights[rows, None, None])
+
+
 class _Fits:
     """The ridge fit for each penalty, in the coordinates of the columns' principal axes."""
 
@@ -82,7 +92,7 @@ class _Fits:
         if not summary.in_range():
             problem.table.require_finite(problem.n_jobs)
             raise ValueError("X, y or sample_weight has values too large or small to square. Rescale it.")
-        values, self.axes = column_spectrum(
+        values, axes = column_spectrum(
             problem.X,
             problem.weights,
             summary,
@@ -91,49 +101,72 @@ class _Fits:
             centred=problem.centred,
             n_jobs=problem.n_jobs,
         )
-        self.inverses = 1 / (values[:, None] ** 2 + alphas)
-        products = self.axes @ (summary.scatter if problem.centred else summary.about(0.0))[:size, size:]
+        self.inverses = 1 / (values**2 + alphas[:, None])
+        products = axes @ (summary.scatter if problem.centred else summary.about(0.0))[:size, size:]
         products[values == 0] = 0
-        self.coefs = (products[:, :, None] * self.inverses[:, None]).reshape(len(values), -1)
-        self.origin, self.offset = summary.origin * problem.centred, summary.offset * problem.centred
-        self.problem, self.intercept_leverage = problem, problem.centred / summary.weight
+        n_axes, n_targets = products.shape
+        # Times [x, y, 1], its rows give the coordinates, and then the error for each target and penalty.
+        self.matrix = np.zeros((n_axes + n_targets * len(alphas), size + n_targets + 1))
+        self.matrix[:n_axes, :size] = axes
+        self.matrix[n_axes:, :size] = -(products.T[:, None] * self.inverses).reshape(-1, n_axes) @ axes
+        self.matrix[n_axes:, size:-1] = np.eye(n_targets).repeat(len(alphas), axis=0)
+        self.origin, rest = two_sum(summary.origin * problem.centred, summary.offset * problem.centred)
+        self.matrix[:, -1] = -self.matrix[:, :-1] @ rest
+        self.intercept_leverage = problem.centred / summary.weight
 
-    def centred_rows(self, start: int, stop: int) -> Matrix:
-        """Return rows start..stop of [X, y] - mean."""
-        y, unweighted = kernel_arguments(self.problem.y, None)
-        rows = filled_rows(self.problem.X, y, unweighted, self.origin, start, stop)[:, :-1]
-        rows -= self.offset
-        return rows
-
-    def apply(self, rows: Matrix) -> tuple[Matrix, Array]:
-        """Return the coordinates and the errors of `centred_rows`."""
-        size = self.axes.shape[1]
-        rotated = rows[:, :size] @ self.axes.T
-        predicted = (rotated @ self.coefs).reshape(len(rows), rows.shape[1] - size, -1)
-        return rotated, rows[:, size:, None] - predicted
-
-
-def _by_columns(summaries: Summaries, alphas: Vector) -> Iterator[tuple[Any, Array]]:
-    fits, problem = _Fits(summaries, alphas), summaries.problem
-    (n_rows, size), weights = problem.X.shape, problem.weights
-    step = max(FEWEST_ROWS, BLOCK_ENTRIES // (size + fits.coefs.shape[1]))
-    decisive: list[int] = []
-    for start in range(0, n_rows, step):
-        block = slice(start, min(start + step, n_rows))
-        rows = fits.centred_rows(block.start, block.stop)
+    def apply(self, X: Any, y: Matrix, weights: Vector | None, start: int, stop: int) -> tuple[Matrix, Array]:
+        """Return some rows' coordinates (axes, rows) and errors (targets, alphas, rows); 0 at weight 0."""
+        columns = columns_of(X, y, None, self.origin, start, stop)[:, : stop - start]
         if weights is not None:
-            rows[weights[block] == 0] = 0
-        rotated, errors = fits.apply(rows)
-        leverage = np.square(rotated, out=rotated) @ fits.inverses + fits.intercept_leverage
-        slack = 1 - (leverage if weights is None else leverage * weights[block, None])
-        if slack.min() < SMALLEST_SLACK:
-            found = np.flatnonzero(slack.min(axis=1) < SMALLEST_SLACK)
-            slack[found] = np.inf
-            decisive.extend(start + found)
-        errors /= slack[:, None]
-        yield block, errors
+            columns[:, weights[start:stop] == 0] = 0
+        both, n_axes = self.matrix @ columns, self.inverses.shape[1]
+        return both[:n_axes], both[n_axes:].reshape(y.shape[1], -1, stop - start)
+
+
+def _by_columns(summaries: Summaries, alphas: Vector, kept: Array | None) -> Matrix:
+    fits, problem = _Fits(summaries, alphas), summaries.problem
+    cost = (len(fits.matrix) + len(alphas)) * (1 + fits.matrix.shape[1] / 16)
+    decisive: list[int] = []
+    with serial_blas():
+        totals = reduce_blocks(
+            partial(_block_squares, fits, kept, decisive),
+            iadd,
+            (problem.X, problem.y, problem.weights),
+            cost,
+            problem.n_jobs,
+        )
     if decisive:
-        yield decisive, _beside_the_others(problem, decisive, alphas)
+        decisive.sort()
+        totals += _sum_squares(_beside_the_others(problem, decisive, alphas), decisive, problem.weights, kept)
+    return totals
+
+
+def _block_squares(
+    fits: _Fits,
+    kept: Array | None,
+    decisive: list[int],
+    X: Any,
+    y: Matrix,
+    weights: Vector | None,
+    start: int,
+    stop: int,
+) -> Matrix:
+    """Sum the squared errors of rows start..stop, but for those that it adds to `decisive`."""
+    totals = np.zeros((y.shape[1], len(fits.inverses)))
+    for first, last in runs(start, stop, max(fits.matrix.shape)):
+        rotated, errors = fits.apply(X, y, weights, first, last)
+        leverage = np.dot(fits.inverses, np.square(rotated, out=rotated))
+        if weights is None:
+            slack = np.subtract(1 - fits.intercept_leverage, leverage, out=leverage)
+        else:
+            slack = 1 - (leverage + fits.intercept_leverage) * weights[first:last]
+        if slack.min() < SMALLEST_SLACK:
+            found = np.flatnonzero(slack.min(axis=0) < SMALLEST_SLACK)
+            slack[:, found] = np.inf
+            decisive.extend(first + found)
+        errors /= slack
+        totals += _sum_squares(errors.transpose(2, 0, 1), slice(first, last), weights, kept)
+    return totals
 
 
 def _beside_the_others(problem: Problem, chosen: list[int], alphas: Vector) -> Array:
@@ -142,9 +175,10 @@ def _beside_the_others(problem: Problem, chosen: list[int], alphas: Vector) -> A
     roots = np.sqrt(weights[chosen])[:, None]
     weights[chosen] = 0
     fits = _Fits(Summaries(problem._replace(weights=weights)), alphas)
-    rotated, errors = fits.apply(np.vstack([fits.centred_rows(row, row + 1) for row in chosen]))
+    parts = [fits.apply(problem.X, problem.y, None, row, row + 1) for row in chosen]
+    rotated, errors = (np.array(part)[..., 0] for part in zip(*parts, strict=True))
     identity = np.eye(len(chosen))
-    for i, inverses in enumerate(fits.inverses.T):
+    for i, inverses in enumerate(fits.inverses):
         # A = identity + spread @ spread.T, which is factorised without forming it.
         spread = roots * np.insert(rotated * np.sqrt(inverses), 0, np.sqrt(fits.intercept_leverage), axis=1)
         half = solve_triangular(np.linalg.qr(np.vstack((spread.T, identity)), mode="r"), identity)

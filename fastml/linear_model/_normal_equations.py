@@ -4,11 +4,13 @@ One pass makes the Gram matrix. If its Cholesky factor is well-conditioned, that
 answer is refined; and if too few digits are left even for that, a QR factorisation starts again.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from fastml._core.blas import serial_blas
 from fastml._core.memory import require_memory
 from fastml._core.sparse import SparseRows
 from fastml._core.table import Table
@@ -31,6 +33,8 @@ from fastml.linear_model._refinement import refine
 LARGEST_ERROR = 1e-10
 # Up to this many entries refinement takes under a millisecond, so the last digits are always worth having.
 ALWAYS_REFINED = 50_000
+# BLAS factorises a smaller matrix on one thread unasked.
+SMALLEST_THREADED_ORDER = 32
 
 
 class Problem(NamedTuple):
@@ -45,7 +49,7 @@ class Problem(NamedTuple):
     #: The share of a column's length that makes it independent, and the gradient that ends iteration.
     rank_tol: float | None = None
     tol: float | None = None
-    #: Whether a small problem is refined to the last digit even if it is well-conditioned.
+    #: Whether a small problem with no penalty is refined to the last digit even if it is well-conditioned.
     polish: bool = True
     positive: bool = False
     #: What rounding took from X, where X was computed.
@@ -71,6 +75,11 @@ class Solution:
         self.rank: int | None = None
         self.singular: Vector | None = None
         self.n_iter: Indices | None = None
+
+
+def beside_kernels(order: int) -> AbstractContextManager[None]:
+    """Return `serial_blas` for a Cholesky factorisation: the work of other kinds at a quarter the order."""
+    return nullcontext() if order < SMALLEST_THREADED_ORDER else serial_blas(order // 4)
 
 
 def by_alpha(alphas: Vector) -> list[tuple[float, Indices | slice]]:
@@ -104,10 +113,12 @@ class Summaries:
         """Solve a problem on the same rows and targets, with any penalties and any leading columns."""
         size, whole = problem.X.shape[1], self.problem.X.shape[1]
         kept = None if size == whole else np.r_[:size, whole : whole + problem.y.shape[1]]
-        solution = None
         if not problem.positive and (isinstance(problem.X, SparseRows) or not is_wide(problem.X)):
-            solution = solve_gram(problem, self.gram if kept is None else self.gram.select(kept))
-        return solution or solve_root(problem, self.root if kept is None else self.root.select(kept))
+            with beside_kernels(size):
+                if solution := solve_gram(problem, self.gram if kept is None else self.gram.select(kept)):
+                    return solution
+        with serial_blas(size):
+            return solve_root(problem, self.root if kept is None else self.root.select(kept))
 
 
 @np.errstate(all="ignore")
@@ -208,7 +219,7 @@ def _finish(
     if triangle is None:
         return
     solution.rank = triangle.rank
-    if triangle.error > LARGEST_ERROR or problem.is_polished:
+    if triangle.error > LARGEST_ERROR or (problem.is_polished and not alpha):
         for target in np.arange(len(solution.points))[targets].tolist():
             point = solution.points[target]
             parts, refined_squares = refine(

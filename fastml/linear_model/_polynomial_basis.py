@@ -18,7 +18,6 @@ from fastml._core.memory import require_memory
 from fastml._core.table import Table, read_only
 from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.exact import two_product, two_sum
-from fastml._primitives.moments import column_moments
 from fastml._primitives.product import multiply
 
 # The solver's pairs of floats have 32.
@@ -56,9 +55,21 @@ class Basis:
         require_memory(
             each * count_terms(n_columns, degree), f"A polynomial of degree {degree}", "Lower the degree."
         )
-        moments = column_moments(table, weights, n_jobs)
-        reach = np.maximum(moments.high - moments.mean, moments.mean - moments.low)
-        return cls(moments.mean, np.ldexp(1.0, np.frexp(reach)[1]), degree)  # A power of two divides exactly.
+        columns = np.array(table.values.T, np.float64, order="C")
+        with np.errstate(all="ignore"):
+            mean = (
+                columns.mean(axis=1)
+                if weights is None
+                else np.einsum("ij,j->i", columns, weights / weights.sum())
+            )
+            present = columns if weights is None else columns[:, weights > 0]
+            low, high = present.min(axis=1), present.max(axis=1)
+            if not np.isfinite(mean + (high - low)).all():
+                table.require_finite(n_jobs)
+                raise ValueError("The sums of X overflow. Divide it by a large number.")
+        centre = mean.clip(low, high)
+        reach = np.maximum(high - centre, centre - low)
+        return cls(centre, np.ldexp(1.0, np.frexp(reach)[1]), degree)  # A power of two divides exactly.
 
     def expand(self, X: Matrix, n_jobs: int | None) -> Matrix:
         """Return the terms of each row, column-major."""

@@ -7,19 +7,17 @@ import numpy as np
 
 from fastml._core.blocks import reduce_blocks
 from fastml._core.compile import kernel
+from fastml._core.cpu import MOST_LANES
 from fastml._core.table import read_only
-from fastml._core.types import Matrix, Vector
+from fastml._core.types import Array, Matrix, Vector
 from fastml._primitives.access import load, store
-from fastml._primitives.chunks import copy_shifted
-from fastml._primitives.exact import add_product, two_product, two_sum
-from fastml._primitives.gram import EPSILON, kernel_arguments
+from fastml._primitives.columns import columns_of, runs
+from fastml._primitives.exact import add_product, two_sum
+from fastml._primitives.gram import EPSILON
 from fastml._primitives.lanes import repeat, total, width, zeros
-from fastml._primitives.tile import round_up
 from fastml._primitives.triangle import Triangle
 
 MOST_PASSES = 8
-# Rows are worked on in groups, so that one row's chain of additions overlaps the next one's.
-CHUNK_ROWS = 32
 
 
 def refine(
@@ -34,20 +32,19 @@ def refine(
     point[0, :size], point[0, size] = coef, intercept
     mean = summary.mean[:size] if problem.centred else np.zeros(size)
     centre = np.array((summary.origin[:size], summary.offset[:size])) * problem.centred
-    # The error of a row is [x, y, 1] @ factors.
-    factors = np.zeros((2, round_up(width + 2, 8)))
-    factors[0, width] = -1
+    # The error of a row is [x, 1] @ factors - y.
+    factors = np.empty((2, width + 1))
     gradient = np.empty(size)
     previous: float = np.inf
     for _ in range(MOST_PASSES):
         for copy in range(copies):
             factors[:, copy * size : (copy + 1) * size] = point[:, :size]
-        factors[:, width + 1] = point[:, size]
+        factors[:, width] = point[:, size]
         summarise = partial(_block_sums, factors, target)
         sums, squares = reduce_blocks(
             summarise, _merge, (X, problem.y, problem.weights), 4 * width + 40, problem.n_jobs
         )
-        mean_error = _centre(sums, centre, width, gradient) / summary.weight
+        mean_error = _centre(sums, centre, gradient) / summary.weight
         gradient += alpha * point[0, :size]
         step = triangle.solve(gradient[:, None])[:, 0]
         gain = float(step @ gradient)
@@ -78,10 +75,14 @@ def _move(point: Matrix, step: Vector, mean: Vector, mean_error: float, scale: V
 def _block_sums(
     factors: Matrix, target: int, X: Any, y: Matrix, weights: Vector | None, start: int, stop: int
 ) -> tuple[Matrix, float]:
-    targets, weights = kernel_arguments(np.ascontiguousarray(y[start:stop, target]), weights)
-    sums, chunk = np.zeros(factors.shape), np.zeros((CHUNK_ROWS + 1, factors.shape[1]))
-    errors = np.empty((CHUNK_ROWS, 2))
-    return sums, _add_rows(X, targets, weights, factors, chunk, errors, sums, start, stop)
+    sums, origin, squares = np.zeros((2, factors.shape[1], MOST_LANES)), np.zeros(X.shape[1]), 0.0
+    for first, last in runs(start, stop, factors.shape[1]):
+        columns = columns_of(X, None, None, origin, first, last)
+        beside = np.zeros((2, columns.shape[1]))
+        beside[0, : last - first] = y[first:last, target]
+        beside[1, : last - first] = 1.0 if weights is None else weights[first:last]
+        squares += _add_rows(columns, beside[0], beside[1], factors, sums)
+    return sums, squares
 
 
 def _merge(first: tuple[Matrix, float], second: tuple[Matrix, float]) -> tuple[Matrix, float]:
@@ -90,73 +91,38 @@ def _merge(first: tuple[Matrix, float], second: tuple[Matrix, float]) -> tuple[M
 
 
 @kernel
-def _add_rows(
-    X: Any,
-    y: Matrix,
-    weights: Vector,
-    factors: Matrix,
-    chunk: Matrix,
-    errors: Matrix,
-    sums: Matrix,
-    start: int,
-    stop: int,
-) -> float:
-    """Add weight * error * [x, y, 1] to the pairs in `sums`; return the weighted squared errors.
-
-    `y` holds only the rows from `start` on.
-    """
-    squares = 0.0
-    for first in range(start, stop, CHUNK_ROWS):
-        count = min(CHUNK_ROWS, stop - first)
-        copy_shifted(X, first, count, chunk[CHUNK_ROWS], chunk)  # The last row stays zero.
-        for row in range(count):
-            chunk[row, X.shape[1]], chunk[row, X.shape[1] + 1] = y[first - start + row, 0], 1.0
-        squares += _find_errors(chunk, factors, weights[first : first + count], errors[:count])
-        _add_products(chunk, errors[:count], sums)
-    return squares
-
-
-@kernel
-def _find_errors(chunk: Matrix, factors: Matrix, weights: Vector, errors: Matrix) -> float:
-    squares = 0.0
-    for row in range(len(errors)):
-        highs = lows = zeros(np.float64, 1)
-        for column in range(0, chunk.shape[1], width(highs)):
-            factor, factor_low = load(factors, (0, column), highs), load(factors, (1, column), highs)
-            highs, lows = add_product(highs, lows, load(chunk, (row, column), highs), factor, factor_low)
-        high, low = highs[0], total(lows)
-        for lane in range(1, width(highs)):
-            high, lost = two_sum(high, highs[lane])
-            low += lost
+def _add_rows(columns: Matrix, y: Vector, weights: Vector, factors: Matrix, sums: Array) -> float:
+    """Add weight * error * [x, 1] to the pairs in `sums`, lane by lane. Return the sum of weight * error²."""
+    squares = like = zeros(np.float64, 1)
+    for row in range(0, len(y), width(like)):
+        high, low = -load(y, row, like), like
+        for column in range(len(columns)):
+            factor, factor_low = repeat(factors[0, column], like), repeat(factors[1, column], like)
+            high, low = add_product(high, low, load(columns, (column, row), like), factor, factor_low)
         high, low = two_sum(high, low)
-        weight = weights[row] if len(weights) else 1.0
-        errors[row, 0], lost = two_product(weight, high)
-        errors[row, 1] = lost + weight * low
-        squares += errors[row, 0] * high
-    return squares
+        error, error_low = add_product(like, like, load(weights, row, like), high, low)
+        squares += error * high
+        for column in range(len(columns)):
+            high, low = load(sums, (0, column, 0), like), load(sums, (1, column, 0), like)
+            high, low = add_product(high, low, load(columns, (column, row), like), error, error_low)
+            high, low = two_sum(high, low)
+            store(sums, (0, column, 0), high)
+            store(sums, (1, column, 0), low)
+    return total(squares)
 
 
 @kernel
-def _add_products(chunk: Matrix, errors: Matrix, sums: Matrix) -> None:
-    like = zeros(np.float64, 1)
-    for column in range(0, chunk.shape[1], width(like)):
-        highs, lows = load(sums, (0, column), like), load(sums, (1, column), like)
-        for row in range(len(errors)):
-            error, error_low = repeat(errors[row, 0], like), repeat(errors[row, 1], like)
-            highs, lows = add_product(highs, lows, load(chunk, (row, column), like), error, error_low)
-        highs, lows = two_sum(highs, lows)
-        store(sums, (0, column), highs)
-        store(sums, (1, column), lows)
-
-
-@kernel
-def _centre(sums: Matrix, centre: Matrix, width: int, gradient: Vector) -> float:
+def _centre(sums: Array, centre: Matrix, gradient: Vector) -> float:
     """Write the sums of error * (x - mean) to `gradient`, and return the sum of the errors."""
-    size = len(gradient)
-    errors, errors_low = sums[0, width + 1], sums[1, width + 1]
+    size, highs, lows = len(gradient), sums[0], sums[1]
+    for column in range(len(highs)):
+        for lane in range(1, highs.shape[1]):
+            highs[column, 0], lost = two_sum(highs[column, 0], highs[column, lane])
+            lows[column, 0] += lost + lows[column, lane]
+    errors, errors_low = highs[-1, 0], lows[-1, 0]
     for column in range(size):
-        high, low = sums[0, column], sums[1, column]
+        high, low = highs[column, 0], lows[column, 0]
         for part in range(2):
             high, low = add_product(high, low, -centre[part, column], errors, errors_low)
-        gradient[column] = high + (low + (sums[0, size + column] if width > size else 0.0))
+        gradient[column] = high + (low + (highs[size + column, 0] if len(highs) > size + 1 else 0.0))
     return errors + errors_low

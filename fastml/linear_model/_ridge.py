@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml._core.blas import serial_blas
 from fastml._core.mapped import streamed
 from fastml._core.parameters import check_choice, check_integer, check_number
 from fastml._core.table import Table
@@ -84,8 +83,7 @@ class Ridge(_LeastSquares):
         """Fit to `y` of shape (n_samples,) or (n_samples, n_targets)."""
         problem, y_ndim = self._problem(self._check_table(streamed(X)), y, sample_weight)
         max_iter = None if self.max_iter is None else check_integer("max_iter", self.max_iter)
-        with serial_blas(problem.X.shape[1]):
-            return self._finish(problem, solve(problem, max_iter), y_ndim)
+        return self._finish(problem, solve(problem, max_iter), y_ndim)
 
     def _problem(self, table: Table, y: Data, sample_weight: Data) -> tuple[Problem, int]:
         check_choice("solver", self.solver, SOLVERS)

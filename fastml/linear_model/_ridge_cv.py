@@ -6,7 +6,6 @@ import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
-from fastml._core.blas import serial_blas
 from fastml._core.memory import require_memory
 from fastml._core.parameters import check_choice, check_flag
 from fastml._core.sparse import SparseRows
@@ -14,7 +13,7 @@ from fastml._core.types import Array, Data, Matrix, Vector
 from fastml.linear_model._least_squares_base import coefficients, read_problem, solve
 from fastml.linear_model._leave_one_out import LeaveOneOut
 from fastml.linear_model._linear import LinearRegressor
-from fastml.linear_model._normal_equations import Problem
+from fastml.linear_model._normal_equations import Problem, beside_kernels
 from fastml.linear_model._ridge import Ridge, check_alphas
 
 
@@ -93,7 +92,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         )
         finish: Any = solve
         state = {}
-        with serial_blas(problem.X.shape[1]):
+        with beside_kernels(min(problem.X.shape)):
             if self.cv is None:
                 left_out = LeaveOneOut(problem)
                 finish = left_out.solve
@@ -114,18 +113,14 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
     def _leave_one_out(self, left_out: LeaveOneOut, alphas: Vector, y_ndim: int) -> tuple[Matrix, Any]:
         """Return each alpha's score, in one row or one per target, and what `cv_results_` would hold."""
         y, weights = left_out.problem.y, left_out.problem.weights
-        results = np.empty((0, y.shape[1], len(alphas)))
+        results: Any = None
         if self.store_cv_results or self.scoring is not None:
             require_memory(16 * y.size * len(alphas), "Keeping every row's result", "Use fewer alphas.")
-            results = np.zeros((len(y), *results.shape[1:]))
-        totals = np.zeros(results.shape[1:])
-        for rows, errors in left_out.errors(alphas):
-            if self.scoring is None:
-                errors *= errors if weights is None else errors * weights[rows, None, None]
-                totals += errors.sum(axis=0)
-            if len(results):
-                results[rows] = errors
+            results = np.zeros((*y.shape, len(alphas)))
+        totals = left_out.squared_errors(alphas, results)
         if self.scoring is None:
+            if self.store_cv_results:
+                results *= results if weights is None else results * weights[:, None, None]
             totals = totals if self.alpha_per_target else totals.mean(axis=0, keepdims=True)
             return -totals / len(y), results
         np.subtract(y[:, :, None], results, out=results)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.linalg import eigvalsh
+from scipy.linalg.blas import dsyr
 from scipy.linalg.lapack import dpocon, dpotrf, dpotrs
 from scipy.sparse import csr_array
 
@@ -38,7 +39,7 @@ class RowSystem:
             products -= np.outer(products @ self.constant, self.constant)
             self.products = products if np.isfinite(self.lost) else None
         else:
-            (self.products, self.mean), self.lost = row_gram(X, weights, problem.centred), 0.0
+            (self.products, self.mean), self.lost = row_gram(X, weights, problem.centred, problem.n_jobs), 0.0
         #: The eigenvalue given to empty directions, which changes no answer.
         self.filling = 0.0 if self.products is None else self.products.trace() / np.count_nonzero(self.roots)
 
@@ -51,8 +52,7 @@ class RowSystem:
 
     def filled(self, alpha: float) -> Matrix:
         """Return the upper triangle of Z Z' + alpha, filled along `constant` and rows of weight zero."""
-        matrix = np.outer(self.filling * self.constant, self.constant).T  # Column-major, for LAPACK.
-        matrix += self.products
+        matrix = dsyr(self.filling, self.constant, a=self.products)  # A column-major copy, for LAPACK.
         np.fill_diagonal(matrix, matrix.diagonal() + self.filling * (self.roots == 0) + alpha)
         return matrix
 

@@ -159,3 +159,10 @@ def test_squares_that_underflow_are_refused(method, x_unit, y_unit):
     signs = np.array([-1.0, 1, -1, 1])
     with pytest.raises(ValueError, match="small to square"):
         GradientDescentRegressor(method=method).fit(x_unit * signs[:, None], y_unit * signs)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_float32_rows_far_from_zero(order):
+    years = np.array(np.random.default_rng(0).integers(2000, 2020, (20_000, 2)), np.float32, order=order)
+    model = GradientDescentRegressor(method="rows", tol=1e-9).fit(years, years @ [3.0, -2.0])
+    assert_allclose(model.coef_, [3, -2], rtol=1e-6)

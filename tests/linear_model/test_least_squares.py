@@ -15,7 +15,10 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
+from fastml._core.table import check_table
 from fastml.linear_model import LinearRegression, PolynomialRegression, Ridge, RidgeCV
+from fastml.linear_model._least_squares_base import read_problem
+from fastml.linear_model._single_precision import solve_single
 from fastml.preprocessing import PolynomialFeatures
 
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{i}" for i in range(1, 6))]
@@ -412,3 +415,30 @@ def test_nan_is_named_and_leaves_the_model_as_it_was(model, shape):
 @pytest.mark.parametrize("model", [LinearRegression(), Ridge(), RidgeCV(), PolynomialRegression()])
 def test_estimator_checks(model):
     check_estimator(model)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.01])
+@pytest.mark.parametrize(
+    ("origin", "unit", "gap", "accepted"),
+    [(0, 1, 1, True), (1e4, 1, 1, True), (0, 1, 1e-3, False), (0, 1e25, 1, False), (0, 1e-22, 1, None)],
+)
+def test_float32_products_are_used_only_where_they_keep_the_digits(alpha, origin, unit, gap, accepted):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(origin, 1, (3000, 80)), rng.integers(0, 4, 3000)
+    X[:, 1] = X[:, 0] + gap * (X[:, 1] - origin)
+    X = X.astype(np.float32)
+    y = (X - origin) @ rng.normal(size=80) + rng.normal(size=3000)
+    X[:, 5] *= unit
+    fast = read_problem(check_table(X), y, weights, True, None)[0]._replace(alphas=np.full(1, 1.0 * alpha))
+    assert accepted in (None, solve_single(fast) is not None)
+    single, double = (Ridge(alpha).fit(table, y, weights) for table in (X, X.astype(float)))
+    assert_allclose(terms(single), terms(double), rtol=1e-7)
+
+
+def test_inference_and_partial_fit_follow_float32_products():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 80)).astype(np.float32)
+    y = X.sum(axis=1) + rng.normal(0, 1e-3, 3000)
+    single, double = (LinearRegression().fit(table, y) for table in (X, X.astype(float)))
+    assert_allclose(single.inference().standard_error, double.inference().standard_error, rtol=1e-6)
+    assert_allclose(*(model.partial_fit(X[:99], y[:99] + 1).coef_ for model in (single, double)), rtol=1e-5)

@@ -58,3 +58,15 @@ def test_multiply_matches_numpy_and_sees_nan(n_rows, n_columns, n_outputs, shift
     assert_allclose(result, (X - origin if shifted else X) @ weights.T + offsets, atol=1e-12)
     X[rng.integers(n_rows), rng.integers(n_columns)] = np.inf
     assert not multiply(read_only(X), weights * 0, offsets, np.float64, None, origin)[1]
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [(300, 97), (530, 150), (7000, 199), (1700, 610), pytest.param((3100, 1400), marks=pytest.mark.slow)],
+)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_every_pair_is_counted_once_across_panels_and_chunks(shape, dtype):
+    X = np.random.default_rng(0).integers(-3, 4, shape).astype(dtype)
+    one, five = (gram(read_only(X), None, None, n_jobs, dtype) for n_jobs in (1, 5))
+    assert_array_equal(one.scatter, five.scatter)
+    assert_allclose(one.about(0.0), X.T @ X, atol=1e-8)
