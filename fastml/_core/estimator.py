@@ -12,7 +12,7 @@ from fastml._core.table import Table, check_table
 from fastml._core.types import Data
 
 #: The version of the stored form. A change to what a released model stores raises it, with a migration.
-FORMAT = 1
+FORMAT = 2
 
 
 class Estimator(BaseEstimator):
@@ -107,6 +107,9 @@ class Estimator(BaseEstimator):
                 + (listing or "Feature names must be in the same order as they were in fit.\n")
             )
 
+    def _migrate(self, stored: int) -> None:
+        """Bring fitted state that was loaded from format `stored` up to the current one."""
+
     def _check_state(self) -> None:
         """On loading a model, call `_require_state` on whatever kernels rely on to stay in bounds."""
 
@@ -121,11 +124,12 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
         stored = state.pop("format", None)
-        if stored != FORMAT:
+        if stored not in range(1, FORMAT + 1):
             raise ValueError(
                 f"This {type(self).__name__} was stored in format {stored}, and this version of fastml "
-                f"reads format {FORMAT}. Load it with the newer fastml that saved it."
+                f"reads up to format {FORMAT}. Load it with the newer fastml that saved it."
             )
         self.__dict__.update(state)
         if self.__sklearn_is_fitted__():
+            self._migrate(stored)
             self._check_state()

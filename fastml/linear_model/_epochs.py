@@ -84,6 +84,7 @@ class Learner:
             (5, n_outputs, round_up(n_columns, LANES) + round_up(3, LANES)), np.float64
         )
         self.records, self._clock = NEW_RECORD.repeat(n_outputs), np.zeros(1, CLOCK)
+        self.path: list[Matrix] = []
         sparse, cost = isinstance(X, SparseRows), row_cost(X)
         self._rows_per_call = 1 + int(COST_PER_CALL / (cost + COST_OF_STEP) / n_outputs)
         rows_per_leg = max(FEWEST_ROWS_PER_LEG, VALUES_PER_LEG // round_up(n_columns, LANES))
@@ -117,6 +118,10 @@ class Learner:
     def steps(self) -> int:
         return int(self._clock["steps"][0])
 
+    @property
+    def converged(self) -> bool:
+        return bool(self.records["converged"].all())
+
     def start_from(self, current: tuple[Matrix, Vector], average: tuple[Matrix, Vector], steps: int) -> None:
         """Resume after `steps` steps, from coefficients and intercepts in the user's units."""
         self._clock["steps"] = steps
@@ -128,7 +133,14 @@ class Learner:
 
     def to_user(self, weights: Array, dtype: Any = np.float64) -> tuple[Matrix, Vector]:
         """Return weight vectors as coefficients and intercepts in the user's units."""
-        return self.frame.to_user(weights[..., : len(self.frame.gain)], weights[..., BIAS], dtype)
+        with np.errstate(over="ignore", invalid="ignore"):
+            coef, intercept = self.frame.to_user(
+                weights[..., : len(self.frame.gain)], weights[..., BIAS], dtype
+            )
+        # A coefficient that is not finite spoils the intercept too.
+        if not np.isfinite(intercept).all():
+            raise ValueError(f"The coefficients overflow {coef.dtype}. Multiply X by a large number.")
+        return coef, intercept
 
     def best(self) -> Matrix:
         """Return each output's weights of the least checked loss; the latest if it converged or has none."""
@@ -142,18 +154,17 @@ class Learner:
         tol: float | None,
         patience: int,
         bar: Progress,
-        *,
         check: bool = False,
-        path: list[Matrix] | None = None,
+        keep_path: bool = False,
     ) -> Vector:
         """Run epochs until every output stops, and return the mistakes or the objective of each epoch.
 
-        With `check`, each epoch's result is measured during the next. It is appended to `path`, if given.
+        With `check`, each epoch's result is measured during the next. With `keep_path` it goes to `path`.
         """
         limits = (0.0, 0) if tol is None else (float(tol), patience)
         stopping = Stopping(*limits, self.settings.held_out, len(self.order), float(self.total_weight))
         shared = (self.y, self.weights, self.stream, self._penalties, self.state, self.records, self._clock)
-        calls = self._calls(int(max_iter), check, one_epoch_each=path is not None)
+        calls = self._calls(int(max_iter), check, one_epoch_each=keep_path)
         curve: list[float] = []
         ready = [next(calls)]
         while ready and self.records["active"].any():
@@ -167,8 +178,8 @@ class Learner:
             if ended:
                 curve.extend(figures[:ended].tolist())
                 bar.advance(ended, **{"mistakes" if self.y.dtype.kind == "i" else "loss": curve[-1]})
-                if path is not None:
-                    path.append(self.state[LATEST].copy())
+                if keep_path:
+                    self.path.append(self.state[LATEST].copy())
         return np.array(curve)
 
     def _run(self, arguments: tuple[Any, ...], prepare_next: Callable[[], None]) -> int:

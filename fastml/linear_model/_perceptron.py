@@ -10,8 +10,11 @@ from fastml._core.parameters import check_flag, check_integer, check_number
 from fastml._core.progress import Progress
 from fastml._core.table import Table, check_table, read_only
 from fastml._core.targets import check_classes, check_rows, check_weights, class_weights, encode_labels
-from fastml._core.types import Array, Data, Indices, Matrix
-from fastml.linear_model._linear import LinearClassifier
+from fastml._core.types import Array, Data, Indices, Vector
+from fastml._primitives.moments import Moments
+from fastml._primitives.wild import tame
+from fastml.linear_model._epochs import Learner
+from fastml.linear_model._linear import LinearClassifier, linear_scores
 from fastml.linear_model._online import OnlineModel
 from fastml.linear_model._step_rules import Rosenblatt
 
@@ -188,24 +191,32 @@ class Perceptron(LinearClassifier, OnlineModel):
         if self.class_weight is not None:
             per_row = class_weights(self.class_weight, classes, codes, weights)[codes]
             weights = read_only(per_row if weights is None else per_row * weights)
-        learner = self._learner(
-            table, codes, weights, moments, settings, 1 if len(classes) == 2 else len(classes)
-        )
-        if resume:
-            self._resume(learner)
-        elif not partial:
-            self._start(learner, *start)
         max_iter, tol = (1, None) if partial else (self.max_iter, self.tol)
         # On data that no line separates the weights wander for ever, and the last are no better than others.
         # So each epoch also counts the errors of the weights it started from. An average is steady enough.
         check = tol is not None and not (settings.average_from or settings.held_out)
-        path: list[Matrix] | None = [] if keep_path else None
-        with Progress(self.verbose, "Perceptron", max_iter, "epoch") as bar:
-            mistakes = learner.train(rule, max_iter, tol, patience, bar, check=check, path=path).astype(
-                np.int64
-            )
-        converged = bool(learner.records["converged"].all())
-        if tol is not None and not converged and not (self.early_stopping and len(mistakes) < max_iter):
+
+        def attempt(moments: Moments | None, weights: Vector | None) -> tuple[Learner, Vector]:
+            learner = self._learner(table, codes, weights, moments, settings, len(classes) - rule.first_class)
+            if resume:
+                self._resume(learner)
+            elif not partial:
+                self._start(learner, *start)
+            with Progress(self.verbose, "Perceptron", max_iter, "epoch") as bar:
+                return learner, learner.train(rule, max_iter, tol, patience, bar, check, keep_path)
+
+        learner, mistakes = attempt(moments, weights)
+        # Wild values hide the rest of their column, which is for the best unless that column matters.
+        may_retry = tol is not None and moments is not None and not learner.converged
+        if may_retry and (tamed := tame(table.values, moments, weights)):
+            second, its_mistakes = attempt(*tamed)
+            if _errors(second, weights) < _errors(learner, weights):
+                learner, mistakes, moments = second, its_mistakes, tamed[0]
+        if (
+            tol is not None
+            and not learner.converged
+            and not (self.early_stopping and len(mistakes) < max_iter)
+        ):
             reason = "it reached max_iter" if len(mistakes) == max_iter else "it stopped making progress"
             warnings.warn(
                 f"The perceptron did not converge: {reason} after {len(mistakes)} epochs. The classes may "
@@ -214,12 +225,23 @@ class Perceptron(LinearClassifier, OnlineModel):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        fitted = {"classes_": classes, "mistakes_": mistakes, "converged_": converged}
+        fitted = {
+            "classes_": classes,
+            "mistakes_": mistakes.astype(np.int64),
+            "converged_": learner.converged,
+        }
         fitted["coef_"], fitted["intercept_"] = learner.to_user(learner.best(), table.values.dtype)
         if keep_path:
-            fitted["coef_path_"], fitted["intercept_path_"] = learner.to_user(np.array(path))
+            fitted["coef_path_"], fitted["intercept_path_"] = learner.to_user(np.array(learner.path))
         self._store(learner, moments, resume, n_iter_=len(mistakes), **fitted)
         return self
+
+
+def _errors(learner: Learner, weights: Vector | None) -> float:
+    """Return the weight of the rows that the learner's best weights get wrong."""
+    scores = linear_scores(learner.table, *learner.to_user(learner.best()), learner.settings.n_jobs)
+    codes = scores.argmax(axis=1) if scores.shape[1] > 1 else scores[:, 0] > 0
+    return float(np.average(codes != learner.y, weights=weights))
 
 
 class PerceptronFit(NamedTuple):

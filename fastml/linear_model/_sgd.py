@@ -187,7 +187,7 @@ class SGDRegressor(LinearRegressor, OnlineModel):
         patience = check_integer("n_iter_no_change", self.n_iter_no_change)
         with Progress(self.verbose, "SGD", max_iter, "epoch") as bar:
             curve = learner.train(rule, max_iter, tol, patience, bar)
-        if tol is not None and not learner.records["converged"][0]:
+        if tol is not None and not learner.converged:
             message = f"SGD reached max_iter={max_iter} while it was still making progress. Raise max_iter."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         coef, intercept = learner.to_user(learner.state[LATEST], table.values.dtype)

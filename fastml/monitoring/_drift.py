@@ -127,8 +127,8 @@ class DriftMonitor:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         limits, tables = state["_bets"][0], [*state["_bets"][1:], state["_stakes"]]
-        if state["format"] != FORMAT or {table.shape for table in tables} != {
+        if state["format"] > FORMAT or {table.shape for table in tables} != {
             (len(limits), tables[0].shape[1])
         }:
-            raise ValueError(f"This stored DriftMonitor is damaged, or not in format {FORMAT}.")
+            raise ValueError(f"This stored DriftMonitor is damaged, or in a format newer than {FORMAT}.")
         self.__dict__.update(state, status=DriftStatus(*state["status"]))

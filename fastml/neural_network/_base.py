@@ -9,7 +9,9 @@ from sklearn.base import is_classifier
 from fastml._core.parameters import check_choice, check_flag, check_integer, check_number, check_seed
 from fastml._core.table import Table, check_table
 from fastml._core.targets import check_weights
-from fastml._core.types import Data, Matrix, Vector
+from fastml._core.types import Data, Indices, Matrix, Vector
+from fastml._primitives.moments import Moments, column_moments
+from fastml.neural_network._bends import bend, find_bends
 from fastml.neural_network._fitted import _FittedNetwork, publish
 from fastml.neural_network._forward import predict
 from fastml.neural_network._network import (
@@ -19,6 +21,7 @@ from fastml.neural_network._network import (
     copy_network,
     empty_network,
     glorot_limit,
+    is_linear,
     weight_matrices,
 )
 from fastml.neural_network._scaling import Scaling
@@ -98,7 +101,7 @@ class _MLP(_FittedNetwork):
         order = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
 
         network = self._empty_network(X, problem)
-        scaling = Scaling(table, problem.targets, weights, problem.output, self.standardize, self.n_jobs)
+        scaling, bends = self._scaling(table, problem, weights, order, network, earlier)
         scaling.settled = not once
         if resumes:
             scaling.resume(earlier["_columns_"], *self._network(X.dtype), network, random)
@@ -109,13 +112,14 @@ class _MLP(_FittedNetwork):
         # The kernels see weights that average 1, which neither overflow nor vanish in float32.
         unit = 1.0 if weights is None else float(weights.sum()) / len(order)
         settings.optimiser = settings.optimiser._replace(alpha=settings.optimiser.alpha / unit)
+        X = X if bends is None else bend(X, bends)
         rows = scaling.rows(X, problem.targets, np.empty(0) if weights is None else weights / unit)
         stepper = Stepper(network, rows, min(settings.batch_size, len(order)), self.n_jobs)
         position = resume(stepper, settings, earlier.get("_position_"), seed, once=once)
 
         def validate() -> float:
             rows, targets, row_weights = validation
-            outputs = predict(*scaling.fold(copy_network(network)), rows, self.n_jobs)
+            outputs = predict(*scaling.fold(copy_network(network)), bends, rows, self.n_jobs)
             return self._merit(targets, outputs, row_weights) if np.isfinite(outputs).all() else -math.inf
 
         scores: list[float] = []
@@ -142,6 +146,7 @@ class _MLP(_FittedNetwork):
             Table(X, earlier.get("feature_names_in_"), "X") if resumes else table,
             **problem.fitted,
             **fitted,
+            bends_=bends,
             n_layers_=len(network.layers) - 1,
             n_outputs_=problem.n_outputs,
             out_activation_=problem.output,
@@ -157,6 +162,32 @@ class _MLP(_FittedNetwork):
             _position_=vars(position),
         )
         return self
+
+    def _scaling(
+        self,
+        table: Table,
+        problem: Problem,
+        weights: Vector | None,
+        order: Indices,
+        network: Network,
+        earlier: dict[str, Any],
+    ) -> tuple[Scaling, Matrix | None]:
+        """Return the scaling of the ordinary values, and the bends for any wild ones."""
+        X, standardize = table.values, check_flag("standardize", self.standardize)
+        moments, bends = column_moments(table, weights, self.n_jobs), None
+        narrow = (moments.deviation > 0) & (moments.deviation < np.finfo(X.dtype).tiny)
+        if standardize and narrow.any():
+            raise ValueError(
+                f"The values in {table.column(narrow.argmax())} of X are too small to standardise in "
+                f"{X.dtype}. Multiply them by a large number."
+            )
+        if standardize and not is_linear(network):
+            seen = Moments(*earlier["_columns_"]["inputs"]) if "_columns_" in earlier else None
+            bends = find_bends(X, order, moments, seen, earlier.get("t_", 0), earlier.get("bends_"))
+        if bends is not None:
+            X = bend(X, bends, hide=True)
+            moments = column_moments(Table(X, table.names, "X"), weights, self.n_jobs, skip_nan=True)
+        return Scaling(X, moments, problem.targets, weights, problem.output, standardize, self.n_jobs), bends
 
     def _set_aside(
         self, table: Table, problem: Problem, weights: Vector | None, holdout: Holdout | None, random: Any

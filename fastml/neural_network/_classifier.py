@@ -71,6 +71,9 @@ class MLPClassifier(Classifier, _MLP):
         The labels, or for a matrix of labels, its column numbers.
     coefs_, intercepts_ : list of ndarray
         Each layer's weights and biases, for inputs in the user's units.
+    bends_ : ndarray of shape (n_wild_columns, 4) or None
+        A row (column, low, high, slope) for each column that held wild values. Before the first layer,
+        the part of a value that lies beyond low or high is multiplied by slope.
     loss_curve_ : list of float
         The objective in each epoch; `loss_` is the last and `best_loss_` the lowest.
     validation_scores_ : list of float or None

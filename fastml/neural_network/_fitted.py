@@ -17,6 +17,7 @@ class _FittedNetwork(Estimator):
     n_jobs: int | None
     coefs_: list[Matrix]
     intercepts_: list[Vector]
+    bends_: Matrix | None
     n_outputs_: int
     out_activation_: str
     _activation_: str
@@ -66,7 +67,11 @@ class _FittedNetwork(Estimator):
 
     def _outputs(self, X: Data) -> Matrix:
         table = self._check_input(X)
-        return predict(*self._network(table.values.dtype), table, self.n_jobs)
+        return predict(*self._network(table.values.dtype), self.bends_, table, self.n_jobs)
+
+    def _migrate(self, stored: int) -> None:
+        if stored == 1:
+            self.bends_ = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -11,6 +11,7 @@ from fastml._primitives.chunks import copy_shifted
 from fastml._primitives.elementary import exp
 from fastml._primitives.lanes import maximum, width, zeros
 from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, aligned_zeros, dot_tile, round_up
+from fastml.neural_network._bends import bend
 from fastml.neural_network._network import (
     ACTIVATION,
     LOGISTIC,
@@ -111,15 +112,20 @@ def value_buffer(network: Network, n_rows: int) -> Vector:
     return aligned_zeros((size,), network.weights.dtype)
 
 
-def predict(network: Network, origin: Vector | float, table: Table, n_jobs: int | None) -> Matrix:
-    """Return the output layer's values for each row of `table - origin`, in the network's dtype."""
+def predict(
+    network: Network, origin: Vector | float, bends: Matrix | None, table: Table, n_jobs: int | None
+) -> Matrix:
+    """Return the outputs for each row of `table`, bent and less `origin`, in the network's dtype."""
     outputs = np.empty((len(table.values), network.layers[-2, UNITS]), network.weights.dtype)
     padded_origin = np.zeros(network.layers[0, WIDTH])
     padded_origin[: table.values.shape[1]] = origin
 
     def block(X: Matrix, start: int, stop: int) -> None:
         values = value_buffer(network, min(stop - start, SLICE_ROWS))
-        if not _predict_rows(X, padded_origin, *network, values, outputs, start, stop):
+        results = outputs
+        if bends is not None:
+            X, results, start, stop = bend(X[start:stop], bends), outputs[start:stop], 0, stop - start
+        if not _predict_rows(X, padded_origin, *network, values, results, start, stop):
             table.require_finite()
 
     for_blocks(block, (table.values,), row_cost(network), n_jobs, SLICE_ROWS)

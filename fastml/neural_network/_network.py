@@ -13,7 +13,6 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
 from fastml._core.compile import helper
 from fastml._core.memory import require_memory
@@ -66,6 +65,11 @@ def copy_network(network: Network) -> Network:
     return Network(network.layers, weights)
 
 
+def is_linear(network: Network) -> bool:
+    """Return whether the network has no hidden layer with a curved activation."""
+    return not network.layers[1:-2, ACTIVATION].any()
+
+
 def glorot_limit(network: Network, matrix: Matrix) -> float:
     """Return the limit of the uniform random weights that one of the `weight_matrices` starts with."""
     logistic = len(network.layers) > 3 and network.layers[1, ACTIVATION] == LOGISTIC
@@ -115,6 +119,8 @@ def matrix_at(_typing: Any, flat: Any, place: Any) -> Any:
     kind = flat.copy(ndim=2)
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        from numba.np.arrayobj import populate_array  # Slow to import, and a cached kernel has no need of it.
+
         start, *shape = cgutils.unpack_tuple(builder, values[1])
         first = builder.gep(context.make_array(flat)(context, builder, values[0]).data, [start])
         matrix, size = context.make_array(kind)(context, builder), cgutils.intp_t(flat.dtype.bitwidth // 8)

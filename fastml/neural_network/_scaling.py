@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from fastml._core.blocks import reduce_blocks
-from fastml._core.parameters import check_flag
 from fastml._core.table import Table, read_only
 from fastml._core.types import Matrix, Vector
 from fastml._primitives.moments import Moments, column_moments, merge_moments
@@ -36,16 +35,15 @@ class Scaling:
 
     def __init__(
         self,
-        table: Table,
+        X: Matrix,
+        inputs: Moments,
         targets: Matrix,
         weights: Vector | None,
         output: str,
         standardize: bool,
         n_jobs: int | None,
     ) -> None:
-        X, self.output, self.standardize = table.values, output, check_flag("standardize", standardize)
-        self.dtype = X.dtype.name
-        self.inputs = column_moments(table, weights, n_jobs)
+        self.inputs, self.output, self.standardize, self.dtype = inputs, output, standardize, X.dtype.name
         count = partial(_weight_above, self.inputs.low.astype(X.dtype))
         self.above: Vector = reduce_blocks(count, operator.add, (X, weights), 2 * X.shape[1], n_jobs)
         self.targets: Any = None
@@ -61,7 +59,8 @@ class Scaling:
             return
         # Rounded as the kernel will have it, since an error in the shift grows with the factor.
         self.shift = self.inputs.mean.astype(self.dtype).astype(np.float64)
-        self.factor = np.sqrt(self.above / self.inputs.weight) * _reciprocal(self.inputs.deviation)
+        share = self.above / np.where(self.inputs.weight, self.inputs.weight, 1)
+        self.factor = np.sqrt(share) * _reciprocal(self.inputs.deviation)
         if self.output == "identity":
             self.centre, self.unit = self.targets.mean, self.targets.deviation
         elif self.output == "exp":

@@ -247,6 +247,8 @@ class MinMaxScaler(_Scaler):
         low = check_number("The low end of feature_range", self.feature_range[0])
         high = check_number("The high end of feature_range", self.feature_range[1], above=low)
         data_min, data_max = _unless_empty(moments.low, moments), _unless_empty(moments.high, moments)
+        if (data_max / 2 - data_min / 2 > np.finfo(float).max / 2).any():
+            raise ValueError("The range of a column of X overflows. Divide X by a large number.")
         spread = data_max - data_min
         scale = (high - low) / (spread + (spread == 0))
         return {

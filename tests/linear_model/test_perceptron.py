@@ -95,3 +95,25 @@ def test_early_stopping_trains_on_the_other_rows():
 def test_nan_is_named(standardize):
     with pytest.raises(ValueError, match=r"NaN.*column 1"):
         Perceptron(standardize=standardize).fit([[0, 0], [1, np.nan]], [0, 1])
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+@pytest.mark.parametrize("wild", [1e9, -1e30])
+def test_a_wild_value_does_not_hide_its_column(form, wild):
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    X = X[abs(X[:, 0] + X[:, 1]) > 0.3]
+    X[7, 0] = wild
+    y = X[:, 0] + X[:, 1] > 0
+    assert Perceptron().fit(form(X), y).score(X, y) == 1
+    y[7] = not y[7]
+    with pytest.warns(ConvergenceWarning):
+        assert Perceptron().fit(form(X), y).score(X, y) > 0.97
+
+
+def test_wild_values_in_a_column_that_says_nothing_do_no_harm():
+    X, y = noisy()
+    with pytest.warns(ConvergenceWarning):
+        plain = Perceptron().fit(X, y).score(X, y)
+    X[::2, 2] = -9999
+    with pytest.warns(ConvergenceWarning):
+        assert Perceptron().fit(X, y).score(X, y) > plain - 0.03

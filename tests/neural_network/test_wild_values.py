@@ -1,0 +1,104 @@
+"""Columns in which a few values, such as a code for "unknown", are far from all the others."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fastml.neural_network import MLPClassifier, MLPRegressor
+from tests.api.catalogue import make_data
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+X = np.random.default_rng(0).normal(size=(1500, 3))
+Y = np.sin(2 * X[:, 0]) + X[:, 0] + X[:, 1]
+
+
+def network(kind=MLPRegressor, **parameters):
+    return kind(**{"max_iter": 40, "learning_rate_init": 0.01, "random_state": 0} | parameters)
+
+
+def spoilt(rows, value, table=X):
+    table = table.copy()
+    table[rows, 0] = value
+    return table
+
+
+@pytest.mark.parametrize(
+    ("rows", "value", "dtype"),
+    [
+        ([7], 1e9, float),
+        ([7], -999, float),
+        ([7, 8, 9], [1e300, 9999, -1e9], float),
+        ([7], 3e38, np.float32),
+        (slice(None, None, 4), -9999, float),
+    ],
+)
+def test_ordinary_rows_are_learnt_and_wild_ones_get_sane_answers(rows, value, dtype):
+    table = spoilt(rows, value).astype(dtype)
+    given = table.copy()
+    model = pickle.loads(pickle.dumps(network().fit(table, Y)))
+    assert model.score(X.astype(dtype), Y) > 0.95
+    assert abs(model.predict(table)).max() < 2 * abs(Y).max()
+    np.testing.assert_array_equal(table, given)
+
+
+def test_a_rare_flag_beside_a_wild_value():
+    flags = np.column_stack([X[:, 0] > 2, X[:, 1]])
+    model = network(MLPClassifier).fit(spoilt([7], 1e9, flags), flags[:, 0])
+    assert model.score(flags, flags[:, 0]) == 1
+
+
+def test_validation_rows_are_bent_too():
+    table = spoilt([7, 1400], 1e9)
+    model = network(early_stopping=True).fit(table[:1000], Y[:1000], X_val=table[1000:], y_val=Y[1000:])
+    assert model.best_validation_score_ == pytest.approx(model.score(table[1000:], Y[1000:]))
+
+
+def test_far_values_that_carry_the_answer_keep_it():
+    incomes = np.exp(3 * X[:, :1])
+    model = network().fit(incomes, incomes[:, 0])
+    assert model.bends_ is not None
+    assert model.score(incomes, incomes[:, 0]) > 0.98
+
+
+def test_predictions_follow_the_public_bends_and_weights():
+    table = spoilt([7, 8], [1e6, -5e5])
+    model = network(max_iter=2).fit(table, Y)
+    ((column, low, high, slope),) = model.bends_
+    inner = table[:, 0].clip(low, high)
+    bent = spoilt(slice(None), inner + (table[:, 0] - inner) * slope)
+    hidden = np.maximum(bent @ model.coefs_[0] + model.intercepts_[0], 0)
+    assert column == 0
+    wanted = hidden @ model.coefs_[1][:, 0] + model.intercepts_[1]
+    np.testing.assert_allclose(model.predict(np.tile(table, (30, 1))), np.tile(wanted, 30), atol=1e-9)
+    with pytest.raises(ValueError, match="infinity in column 0, row 9"):
+        model.predict(spoilt([9], np.inf))
+
+
+def test_what_is_not_bent():
+    rng = np.random.default_rng(0)
+    ordinary = np.column_stack([X + 1.7e9, X > 2, np.exp(X), rng.poisson([0.02, 3], (len(X), 2))])
+    assert network(max_iter=1).fit(ordinary, Y).bends_ is None
+    assert network(max_iter=1).fit(spoilt([7], 1e9), Y, np.arange(len(X)) != 7).bends_ is None
+    for parameters in ({"standardize": False}, {"activation": "identity"}, {"hidden_layer_sizes": ()}):
+        assert network(max_iter=1, **parameters).fit(spoilt([7], 1e4), Y).bends_ is None
+
+
+@pytest.mark.parametrize("rows", [[7, 900], [400, 900]])
+def test_wild_values_in_a_stream(rows):
+    table, model = spoilt(rows, [1e4, 1e9]), network()
+    for start in [*range(0, len(X), 100)] * 12:
+        model.partial_fit(table[start : start + 100], Y[start : start + 100])
+    assert model.score(X, Y) > 0.95
+
+
+@pytest.mark.parametrize("name", ["MLPClassifier", "MLPRegressor"])
+def test_a_model_of_format_one_goes_on_learning(name):
+    sample = Path(__file__).parents[1] / "api" / "stored" / "format-1" / f"{name}.pickle"
+    model, (rows, y) = pickle.loads(sample.read_bytes())[0], make_data(name, 30)
+    loss = model.loss_
+    assert model.bends_ is None
+    assert model.partial_fit(rows, y).loss_ < loss
+    assert model.partial_fit(spoilt([7], 1e9, rows), y).bends_[:, 0].tolist() == [0]
