@@ -11,6 +11,7 @@ import numpy as np
 
 from fastml._core.blocks import reduce_blocks
 from fastml._core.compile import helper, kernel
+from fastml._core.mapped import MappedRows
 from fastml._core.memory import require_memory
 from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.types import Array, Indices, Matrix, Vector
@@ -25,6 +26,8 @@ MOST_SEPARATE_COLUMNS = 600
 FEWEST_SHARED_COLUMNS = 100
 # A block's cost must be this much, and this much for each of its sums, to pay for making and merging them.
 LEAST_COST, LEAST_COST_PER_SUM = 400_000, 64
+# Rows that arrive in chunks are converted about this many entries at a time for shared sums.
+CONVERTED_ENTRIES = 2**23
 EPSILON = float(np.finfo(np.float64).eps)
 # Squares of values up to this, or down to its inverse, can be summed and weighted safely.
 LARGEST_VALUE = 1e120
@@ -71,23 +74,20 @@ def gram(
     rows = even_length(n_rows, (LEAST_COST + LEAST_COST_PER_SUM * size**2) / cost, 32)
     if size > FEWEST_SHARED_COLUMNS:
         require_memory(5 * 8 * size**2, f"The Gram matrix of {size:,} columns", "Use fewer columns.")
-    shared = not isinstance(X, SparseRows) and size > (
-        MOST_SEPARATE_COLUMNS if rows < n_rows else FEWEST_SHARED_COLUMNS
-    )
-    summarise = partial(summarise_gram, dtype=dtype, shared=shared, n_jobs=n_jobs)
-    return reduce_blocks(summarise, merge_grams, (X, y, weights), cost, n_jobs, n_rows if shared else rows)
-
-
-def gram_cost(size: int) -> float:
-    """Return the `row_cost` of the Gram matrix of `size` dense columns."""
-    return 1 + size + size**2 / 22
+    summarise = partial(summarise_gram, dtype=dtype)
+    most_separate = MOST_SEPARATE_COLUMNS if rows < n_rows else FEWEST_SHARED_COLUMNS
+    if size > most_separate and not isinstance(X, SparseRows):
+        rows = n_rows if isinstance(X, np.ndarray) else max(rows, CONVERTED_ENTRIES // size)
+        is_local = isinstance(X, np.ndarray | MappedRows)
+        summarise, n_jobs = partial(summarise, shared=True, n_jobs=n_jobs if is_local else 1), 1
+    return reduce_blocks(summarise, merge_grams, (X, y, weights), cost, n_jobs, rows)
 
 
 def gram_row_cost(X: Any, size: int) -> float:
-    """As `gram_cost`, for X in any form. `size` counts the targets too."""
-    return (
-        (row_cost(X) + 4 * (size - X.shape[1] + 1)) ** 2 / 8 if isinstance(X, SparseRows) else gram_cost(size)
-    )
+    """Return the `row_cost` of the Gram matrix of `size` columns: those of X, and any targets."""
+    if isinstance(X, SparseRows):
+        return (row_cost(X) + 4 * (size - X.shape[1] + 1)) ** 2 / 8
+    return 1 + size + size**2 / 22
 
 
 @helper

@@ -5,6 +5,7 @@ wide data, and any row that alone decides a coefficient, use the rows' own equat
 There the same error is factors[row] / inverse(A)[row, row].
 """
 
+from contextlib import nullcontext
 from functools import partial
 from operator import iadd
 from typing import Any
@@ -31,6 +32,8 @@ from fastml.linear_model._wide import RowSystem
 SMALLEST_SLACK = 1e-7
 # An eigendecomposition serves every penalty, for the cost of about this many Cholesky inverses.
 MOST_FACTORISATIONS = 8
+# BLAS multiplies this many on one thread unasked.
+MOST_UNTHREADED_PRODUCTS = 2**16
 
 
 class LeaveOneOut:
@@ -127,7 +130,7 @@ def _by_columns(summaries: Summaries, alphas: Vector, kept: Array | None) -> Mat
     fits, problem = _Fits(summaries, alphas), summaries.problem
     cost = (len(fits.matrix) + len(alphas)) * (1 + fits.matrix.shape[1] / 16)
     decisive: list[int] = []
-    with serial_blas():
+    with serial_blas() if fits.matrix.size * len(problem.y) > MOST_UNTHREADED_PRODUCTS else nullcontext():
         totals = reduce_blocks(
             partial(_block_squares, fits, kept, decisive),
             iadd,

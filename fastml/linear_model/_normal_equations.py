@@ -31,6 +31,8 @@ from fastml.linear_model._refinement import refine
 
 # A solve that may be further off than this is refined.
 LARGEST_ERROR = 1e-10
+# A factor that is this accurate may stand in for a QR factor, which takes ten times as long.
+LARGEST_ROOT_ERROR = 1e-12
 # Up to this many entries refinement takes under a millisecond, so the last digits are always worth having.
 ALWAYS_REFINED = 50_000
 # BLAS factorises a smaller matrix on one thread unasked.
@@ -106,8 +108,23 @@ class Summaries:
 
     @property
     def root(self) -> Root:
-        self._root = self._root or finite_root(self.problem.table, self.problem.y, self.problem.weights)
+        problem = self.problem
+        self._root = (
+            self._root or self._root_of_gram() or finite_root(problem.table, problem.y, problem.weights)
+        )
         return self._root
+
+    @np.errstate(all="ignore")
+    def _root_of_gram(self) -> Root | None:
+        """Return Cholesky's factor of a large table and its targets, if that is about as good as QR's."""
+        X, y = self.problem.X, self.problem.y
+        if self.problem.is_polished or X.shape[0] < 2 * (X.shape[1] + y.shape[1]) or not self.gram.in_range():
+            return None
+        summary = self.gram
+        triangle = from_gram(summary.scatter, summary)
+        if triangle is None or len(triangle.dropped) or triangle.error > LARGEST_ROOT_ERROR:
+            return None
+        return Root(summary.weight, summary.origin, summary.offset, triangle.factor(), summary.n_rows)
 
     def solve(self, problem: Problem) -> Solution:
         """Solve a problem on the same rows and targets, with any penalties and any leading columns."""

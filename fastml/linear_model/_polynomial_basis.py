@@ -5,9 +5,10 @@ span the same polynomials and are not. The way back cancels heavily, so it is ta
 """
 
 import math
+from collections import defaultdict
 from decimal import Context, Decimal, localcontext
 from functools import cached_property
-from itertools import combinations_with_replacement, product
+from itertools import combinations_with_replacement
 from typing import Any, Self
 
 import numpy as np
@@ -114,28 +115,18 @@ class Basis:
     @cached_property
     def _conversion(self) -> list[tuple[int, int, Decimal]]:
         """Triples (i, j, c): term j of this basis holds c times the raw monomial i."""
-        entries = []
+        centres, scales = to_decimals(self.centre).tolist(), to_decimals(self.scale).tolist()
+        expansions: list[dict[tuple[int, ...], Decimal]] = [{(): Decimal(1)}]
         with localcontext(Context(DIGITS)):
-            expansions = []  # [column][power] lists the coefficients of that power of the scaled column.
-            for centre, scale in zip(to_decimals(self.centre), to_decimals(self.scale), strict=True):
-                powers = [[Decimal(1)]]
-                for _ in range(self.degree):
-                    last = powers[-1]
-                    powers.append(
-                        [(a - centre * b) / scale for a, b in zip([0, *last], [*last, 0], strict=True)]
-                    )
-                expansions.append(powers)
-            for j, term in enumerate(self.terms):
-                factors = [
-                    [((column,) * power, c) for power, c in enumerate(expansions[column][term.count(column)])]
-                    for column in dict.fromkeys(term)
-                ]
-                for choice in product(*factors):
-                    monomial: tuple[int, ...] = sum((part for part, _ in choice), ())
-                    entries.append(
-                        (self.position[monomial], j, math.prod((c for _, c in choice), start=Decimal(1)))
-                    )
-        return entries
+            for term in self.terms[1:]:  # Each is an earlier term times (x - centre) / scale.
+                expansion: dict[tuple[int, ...], Decimal] = defaultdict(Decimal)
+                column = term[-1]
+                for monomial, factor in expansions[self.position[term[:-1]]].items():
+                    scaled = factor / scales[column]
+                    expansion[monomial] -= scaled * centres[column]
+                    expansion[*monomial, column] += scaled
+                expansions.append(expansion)
+        return [(self.position[raw], j, c) for j, parts in enumerate(expansions) for raw, c in parts.items()]
 
     def conversion(self) -> Array:
         """Return the matrix of decimals that turns [intercept, coef] in this basis into raw units."""

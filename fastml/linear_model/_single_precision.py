@@ -11,8 +11,8 @@ from fastml._primitives.triangle import Triangle, from_gram
 from fastml.linear_model._gradient import ERROR, SQUARED_ERROR, error_sums
 from fastml.linear_model._normal_equations import Problem, Solution
 
-# With fewer columns for each target, or fewer entries, the correction costs more than the products save.
-FEWEST_COLUMNS, FEWEST_ENTRIES = 72, 200_000
+# With fewer columns for each target, or fewer rows * columns², the correction costs more than it saves.
+FEWEST_COLUMNS, FEWEST_PRODUCTS = 72, 80_000_000
 # A solve's error is about 1e-8 times its condition number, and one correction squares it.
 LARGEST_CONDITION, LARGEST_CORRECTION = 3e3, 3e-5
 # Ill-conditioned data would waste the pass, so a sample is tried first: one column for each this many rows
@@ -30,7 +30,7 @@ def suits_single(problem: Problem) -> bool:
     return (
         X.dtype == np.float32
         and X.shape[1] >= FEWEST_COLUMNS * len(alphas)
-        and X.size >= FEWEST_ENTRIES
+        and X.size * X.shape[1] >= FEWEST_PRODUCTS
         and problem.centred
         and (alphas == alphas[0]).all()
     )

@@ -424,10 +424,10 @@ def test_estimator_checks(model):
 )
 def test_float32_products_are_used_only_where_they_keep_the_digits(alpha, origin, unit, gap, accepted):
     rng = np.random.default_rng(0)
-    X, weights = rng.normal(origin, 1, (3000, 80)), rng.integers(0, 4, 3000)
+    X, weights = rng.normal(origin, 1, (13_000, 80)), rng.integers(0, 4, 13_000)
     X[:, 1] = X[:, 0] + gap * (X[:, 1] - origin)
     X = X.astype(np.float32)
-    y = (X - origin) @ rng.normal(size=80) + rng.normal(size=3000)
+    y = (X - origin) @ rng.normal(size=80) + rng.normal(size=13_000)
     X[:, 5] *= unit
     fast = read_problem(check_table(X), y, weights, True, None)[0]._replace(alphas=np.full(1, 1.0 * alpha))
     assert accepted in (None, solve_single(fast) is not None)
@@ -437,8 +437,19 @@ def test_float32_products_are_used_only_where_they_keep_the_digits(alpha, origin
 
 def test_inference_and_partial_fit_follow_float32_products():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(3000, 80)).astype(np.float32)
-    y = X.sum(axis=1) + rng.normal(0, 1e-3, 3000)
+    X = rng.normal(size=(13_000, 80)).astype(np.float32)
+    y = X.sum(axis=1) + rng.normal(0, 1e-3, 13_000)
     single, double = (LinearRegression().fit(table, y) for table in (X, X.astype(float)))
     assert_allclose(single.inference().standard_error, double.inference().standard_error, rtol=1e-6)
     assert_allclose(*(model.partial_fit(X[:99], y[:99] + 1).coef_ for model in (single, double)), rtol=1e-5)
+
+
+@pytest.mark.parametrize("gap", [1, 1e-7])
+def test_large_batches_and_positive_fits_keep_their_digits(gap):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 2)) @ [[1, 1], [0, gap]]
+    y = X @ [2, 3] + rng.normal(0, gap / 10, 30)
+    expected, X, y = exact_ridge(X, y, 0), np.tile(X, (500, 1)), np.tile(y, 500)
+    streamed = LinearRegression().partial_fit(X[:7000], y[:7000]).partial_fit(X[7000:], y[7000:])
+    for model in (streamed, LinearRegression(positive=True).fit(X, y)):
+        assert_allclose(model.coef_, expected[1:], rtol=1e-13 / gap)

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fastml._core.mapped import MappedRows
 from fastml._core.table import read_only
 from fastml._primitives.gram import gram, merge_grams
 from fastml._primitives.product import multiply
@@ -70,3 +71,16 @@ def test_every_pair_is_counted_once_across_panels_and_chunks(shape, dtype):
     one, five = (gram(read_only(X), None, None, n_jobs, dtype) for n_jobs in (1, 5))
     assert_array_equal(one.scatter, five.scatter)
     assert_allclose(one.about(0.0), X.T @ X, atol=1e-8)
+
+
+def test_wide_mapped_rows_are_converted_a_block_at_a_time(monkeypatch):
+    monkeypatch.setattr("fastml._primitives.gram.CONVERTED_ENTRIES", 1)
+    X, lengths = np.random.default_rng(0).integers(-3, 4, (4000, 610), np.int8), []
+
+    def convert(block):
+        lengths.append(len(block))
+        return read_only(block.astype(float))
+
+    summary = gram(MappedRows(X).then(convert, (610,), float), None, None, None)
+    assert max(lengths) < len(X)
+    assert_allclose(summary.about(0.0), convert(X).T @ convert(X), atol=1e-8)
