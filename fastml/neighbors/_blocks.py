@@ -56,7 +56,11 @@ def dense_block(block: Any) -> Matrix:
 
 def best_places(distances: Matrix, indices: Indices, k: int) -> tuple[Indices, Indices]:
     """Return what selects each row's k best pairs, in order, from the results of several searches."""
-    return np.arange(len(indices))[:, None], np.lexsort((indices, distances))[:, :k]
+    queries, order = np.arange(len(indices))[:, None], np.lexsort((indices, distances))
+    ranked = indices[queries, order]
+    repeated = np.zeros(ranked.shape, bool)  # Two searches may have covered the same rows.
+    repeated[:, 1:] = ranked[:, 1:] == ranked[:, :-1]
+    return queries, order[queries, repeated.argsort(kind="stable")[:, :k]]
 
 
 def _cut(queries: Any, k: float, plan: Plan, n_jobs: int | None) -> tuple[list[slice | Indices], int]:

@@ -7,7 +7,7 @@ answer, so rough figures do.
 import math
 import threading
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,27 +17,28 @@ from fastml._core.types import Indices, Matrix
 from fastml._primitives.distance import Chebyshev, Cosine, Euclidean, Manhattan, Metric, Minkowski
 from fastml._primitives.integer import HAS_BYTE_PRODUCTS
 from fastml._primitives.panels import Frame, choose_frame
-from fastml._primitives.tile import TILE_ROWS, round_up, tile_columns
-from fastml.neighbors._codes import MOST_COLUMNS, code_queries, code_rows
+from fastml._primitives.tile import TILE_ROWS, round_up
+from fastml.neighbors._blocks import Plan, dense_block
+from fastml.neighbors._cells import Cells, find_centres
+from fastml.neighbors._codes import MOST_COLUMNS
 from fastml.neighbors._direct import direct_scan
-from fastml.neighbors._floats import float_queries, float_rows
-from fastml.neighbors._found import Found, Nearest
-from fastml.neighbors._scan import filtered_scan, limits_from_leaders, new_scratch
+from fastml.neighbors._found import Found, start_again
+from fastml.neighbors._packed import Packed, chunk_length, scattered
 
 STAGES = ("codes", "float32", "float64", "direct")
-# A chunk's codes fill half of a 32 kB first-level cache. Short chunks also keep sorted rows shuffled.
-CHUNK_ENTRIES, LONGEST_CHUNK = 16_384, 256
+# The direct scan's chunks fill the first-level cache.
+DIRECT_ENTRIES, LONGEST_DIRECT = 8_192, 256
 #: The longest that one call of a kernel should take, so that Ctrl-C is seen.
 LONGEST_CALL = 20e6
 # A filter may waste this share of the next one's whole cost before it is given up.
 PATIENCE = 0.03
-# A recheck that changes the heap costs this many plain ones. Fewer neighbours in all do not repay the calls.
-PREVIEW, FEWEST_PREVIEWED = 1.1, 100
-# A leader's panel, of four rows or more, is noted in a float32.
-MOST_PREVIEWED = 4 * 2**24
 # A query that is alone in its tile costs as much as this many in a full one.
 LONE_QUERY = 2.5
-GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+# Cells are tried for a scan of this many times their cost, and kept if they leave this share of the scatter.
+CELLS_REPAID, MOST_SCATTER = 2.5, 0.56
+FEWEST_CELLS, MOST_CELLS, QUERIES_PER_CELL = 8, 48, 48
+# Stages that gave way are tried again once the queries have grown by this factor: those may have been odd.
+FORGIVEN_AFTER = 8
 
 
 class Brute:
@@ -64,108 +65,137 @@ class Brute:
             self.stages = STAGES
         elif isinstance(metric, Chebyshev | Minkowski):  # The bound is loose; more digits cannot help.
             self.stages = ("float32", "direct")
-        self.packed: dict[str, Any] = {}
+        #: The stages that gave way, and the one packed copy.
+        self.failed: set[str] = set()
+        self.packed: Packed | None = None
+        self._queries_seen = self._forgiven_at = 0
+        self.cells: Cells | None = None
+        self._tried_cells = not isinstance(metric, Euclidean | Cosine)
         self._lock = threading.Lock()
 
     @cached_property
     def frame(self) -> Frame:
-        return choose_frame(self.X, unit=isinstance(self.metric, Cosine))
+        # With few rows, the usual sample's median would cost more than the search.
+        return choose_frame(
+            self.X[::16] if len(self.X) > 100 else self.X, unit=isinstance(self.metric, Cosine)
+        )
 
     @cached_property
-    def chunks(self) -> Indices:
-        """The chunks in a fixed, scattered order: on sorted rows each would otherwise beat the last."""
+    def _direct_chunks(self) -> Indices:
         n_rows, n_columns = self.X.shape
-        length = round_up(min(LONGEST_CHUNK, CHUNK_ENTRIES // n_columns + 1), tile_columns(np.float32))
+        length = round_up(min(LONGEST_DIRECT, DIRECT_ENTRIES // n_columns + 1), 4)
         if n_rows <= length:
             return np.array([[0, n_rows]])
-        starts = length * np.argsort(np.arange(-(-n_rows // length)) * GOLDEN_RATIO % 1)
-        return np.column_stack([starts, np.minimum(starts + length, n_rows)])
+        return scattered(np.append(np.arange(0, n_rows, length), n_rows))
 
-    def pack(self, stage: str, n_jobs: int | None) -> Any:
-        """Return the rows as a stage reads them, packing them the first time."""
+    def _try_cells(self, n_queries: int, stage: str, n_jobs: int | None) -> None:
+        """Sort the rows into cells, if this search would repay that and they form clusters."""
+        n_rows, n_columns = self.X.shape
+        n_cells = min(MOST_CELLS, math.isqrt(n_rows) // 4, n_queries // QUERIES_PER_CELL)
+        cost = 1.5e6 + 10_000 * n_columns + n_rows * (130 + 2.2 * n_columns)
+        if n_cells < FEWEST_CELLS or n_queries * n_rows * self.costs[stage] < CELLS_REPAID * cost:
+            return
+        self._tried_cells = True
+        centres, scatter = find_centres(self.X, self.frame, n_cells)
+        if scatter <= MOST_SCATTER:
+            self.cells, self.packed = Cells(self.X, self.frame, centres, n_jobs), None
+
+    def working_stages(self, n_queries: int) -> list[str]:
+        """Count more queries, and return the stages that have not given way lately."""
+        if self._queries_seen >= self._forgiven_at:
+            self.failed = set()
+        self._queries_seen += n_queries
+        return [stage for stage in self.stages if stage not in self.failed]
+
+    def _pack(self, stage: str, n_jobs: int | None) -> Packed | None:
+        """Return the rows packed for the first stage from `stage` on that has not failed; None if direct."""
         with self._lock:
-            if stage != "direct" and stage not in self.packed:
-                self.packed[stage] = (
-                    code_rows(self.X, self.frame, n_jobs)
-                    if stage == "codes"
-                    else float_rows(self.X, self.frame, self.metric, stage, n_jobs)
-                )
-        return self.packed.get(stage)
+            while stage in self.failed:
+                stage = self.stages[self.stages.index(stage) + 1]
+            if stage == "direct":
+                return None
+            packed = self.packed
+            if packed is None or packed.stage != stage:
+                self.packed = packed = None  # Free the old copy first.
+                cells = None if stage == "float64" else self.cells  # Their bounds are float32.
+                self.packed = packed = Packed(self.X, self.metric, self.frame, stage, cells, n_jobs)
+            return packed
 
-    def search(
-        self, queries: Matrix, found: Found, stage: str, chunks: Indices, n_jobs: int | None
-    ) -> Iterator[str]:
-        """Search `chunks` from `stage` on, and yield the current stage after each call of a kernel."""
-        X, metric, costs = self.X, self.metric, self.costs
-        pairs = len(queries) * len(X) / len(self.chunks)
-        first_stage = stage
-        while stage != "direct":
-            following = self.stages[self.stages.index(stage) + 1]
-            rows, frame = self.pack(stage, n_jobs), self.frame
-            asked = (
-                code_queries(queries, frame)
-                if stage == "codes"
-                else float_queries(queries, frame, metric, stage)
-            )
-            lanes = rows.panels.shape[2]
-            scratch = new_scratch(lanes, asked.allowances.dtype)
-            scan = partial(filtered_scan, X, queries, metric, found, rows, asked, frame.scale, scratch)
-            earned = pairs * (costs[following] - costs[stage]) / self.recheck_cost
-            allowance = PATIENCE * len(chunks) * pairs * costs[following] / self.recheck_cost
-            # Until a query has its first neighbours, whole panels pass any filter.
-            credit = np.array([allowance + len(queries) * (2 * lanes + 32)])
+    def plan(self, queries: Any, k: int, stage: str, n_jobs: int | None) -> Plan:
+        """Pack the rows for `stage`, and return the plan that starts from it."""
+        n_queries, order = queries.shape[0], None
+        if stage in ("codes", "float32") and not self._tried_cells:
+            self._try_cells(n_queries, stage, n_jobs)
+        packed = self._pack(stage, n_jobs)
+        planned, cells = packed and packed.chunks, packed and packed.cells
+        # A group of queries must share a cell, so a few are better off together, visiting all rows.
+        if cells and isinstance(queries, np.ndarray) and n_queries >= TILE_ROWS * len(cells.centres):
+            order = cells.sort(queries, n_jobs)[0]
+        saved = [0.0]
 
-            if stage == first_stage and isinstance(found, Nearest):
-                n_slots, previewed = self._preview(stage, found.distances.shape[1], len(queries))
-                if previewed:
-                    leaders = np.zeros((len(asked.allowances), 2, n_slots), asked.allowances.dtype)
-                    leaders[:, 0] = -np.inf
-                    scan(chunks[: math.ceil(previewed / len(X) * len(chunks))], credit, 0.0, leaders)
-                    ranks = np.sort(leaders[:, 0])
-                    limits_from_leaders(X, queries, metric, leaders, lanes, ranks, found.distances)
+        def search(block: Any, found: Found, part: int, n_parts: int) -> Iterator[object]:
+            block = dense_block(block)
+            while packed := self._pack(stage, n_jobs):
+                # Another packing cuts the rows in its own way, so there each part takes them all.
+                chunks = planned[part::n_parts].copy() if packed.chunks is planned else packed.chunks
+                if (yield from self._filter(packed, block, found, chunks, order is not None, saved)):
+                    return
+                self.failed.add(packed.stage)
+                self._forgiven_at, saved[0] = FORGIVEN_AFTER * self._queries_seen, 0.0
+                start_again(found)
+            yield from self._search_directly(block, found, *((part, n_parts) if planned is None else (0, 1)))
 
-            no_leaders = np.empty((0, 0, 0), asked.allowances.dtype)
-            step = 1 + int(LONGEST_CALL / (pairs * costs[following]))
-            while len(chunks) and credit[0] >= 0:
-                chunks = chunks[scan(chunks[:step], credit, earned, no_leaders) :]
-                yield stage
-            if not len(chunks):
-                return
-            stage = following
-        step = 1 + int(LONGEST_CALL / (pairs * self.recheck_cost))
+        return Plan(search, self.query_cost(stage, k, n_queries), len(self._direct_chunks), order)
+
+    def _filter(
+        self,
+        packed: Packed,
+        queries: Matrix,
+        found: Found,
+        chunks: Indices,
+        by_cell: bool,
+        saved: list[float],
+    ) -> Any:
+        """Search through one filter, and return whether it held. `saved[0]` is what earlier blocks saved."""
+        own, following = (self.costs[stage] for stage in self.stages[self.stages.index(packed.stage) :][:2])
+        # All in rechecks. Until a query has its first neighbours, some rows pass any filter.
+        earned = TILE_ROWS * packed.lanes * (following - own) / self.recheck_cost
+        start = saved[0] + len(queries) * (PATIENCE * len(self.X) * following / self.recheck_cost + 64)
+        credit = start
+        for credit in packed.search(queries, found, chunks, by_cell, start, earned, LONGEST_CALL / following):
+            if credit < 0:
+                return False
+            yield
+        saved[0] = min(max(0, saved[0] + credit - start), 5 * LONGEST_CALL / self.recheck_cost)
+        return True
+
+    def _search_directly(self, queries: Matrix, found: Found, part: int, n_parts: int) -> Iterator[None]:
+        X, chunks = self.X, self._direct_chunks
+        step = 1 + int(LONGEST_CALL * len(chunks) / (len(queries) * len(X) * self.recheck_cost))
+        chunks = chunks if n_parts == 1 else chunks[part::n_parts].copy()
         targets, moved = np.empty(queries.shape, X.dtype), np.empty(len(queries))
         for first in range(0, len(chunks), step):
-            direct_scan(X, queries, metric, found, chunks[first : first + step], targets, moved)
-            yield "direct"
-
-    def _preview(self, stage: str, k: int, n_queries: int) -> tuple[int, float]:
-        """Return the slots for leaders, and the rows to score for a first limit: 0 if that cannot pay.
-
-        A scan that starts with no limit rechecks about k ln(n / k) rows. Scoring s rows twice makes that
-        k ln(n / s), so s is best where scoring them costs as much as k rechecks.
-        """
-        n_rows = len(self.X)
-        n_slots = max(tile_columns(np.float32), 1 << (2 * k - 1).bit_length())
-        wanted = min(n_rows, k * PREVIEW * self.recheck_cost / self.costs[stage])
-        pays = wanted >= 4 * n_slots and n_queries * k >= FEWEST_PREVIEWED and n_rows < MOST_PREVIEWED
-        return n_slots, pays * wanted
+            direct_scan(X, queries, self.metric, found, chunks[first : first + step], targets, moved)
+            yield
 
     def query_cost(self, stage: str, k: int, n_queries: int) -> float:
         """Return the cost of one query among `n_queries`, if the stage's filter works."""
-        n_rows, previewed = len(self.X), 0.0 if stage == "direct" else self._preview(stage, k, n_queries)[1]
+        n_rows, n_columns = self.X.shape
+        first_met = k if stage == "direct" else max(k, min(n_rows, chunk_length(stage, n_columns)))
         # So many rows are among the best when they are met.
-        kept = k * (1.3 + math.log(n_rows / (previewed or k)))
+        kept = k * (1.3 + math.log(n_rows / first_met))
         heap = kept * (20 + 8 * math.log2(k))
         if stage == "direct":
             return n_rows * self.costs[stage] + kept * self.recheck_cost / 3 + heap
         padded = round_up(n_queries, TILE_ROWS) if n_queries > 1 else LONE_QUERY
-        scored = (n_rows + 2 * previewed) * padded / n_queries
-        rechecks = kept * (1.6 if stage == "codes" else 1) + (k / 2 if previewed else 16)
-        preparing = (100 + self.X.shape[1]) * (2 if stage == "codes" else 1)
-        return preparing + scored * self.costs[stage] + rechecks * self.recheck_cost + heap
+        rechecks = kept * (1.6 if stage == "codes" else 1)
+        preparing = (100 + n_columns) * (2 if stage == "codes" else 1)
+        return (
+            preparing + n_rows * padded / n_queries * self.costs[stage] + rechecks * self.recheck_cost + heap
+        )
 
     def packing_cost(self, stage: str) -> float:
         """Return what remains to be paid before a stage can start."""
-        if stage == "direct" or stage in self.packed:
+        if stage == "direct" or (self.packed is not None and self.packed.stage == stage):
             return 0
         return 100_000 + len(self.X) * (self.X.shape[1] + (35 if stage == "codes" else 12))

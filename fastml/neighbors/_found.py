@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from fastml._core.compile import by_type
 from fastml._core.types import Indices, Matrix, Vector
-from fastml._primitives.top_k import offer
+from fastml._primitives.top_k import NO_INDEX, offer
 
 
 class Nearest(NamedTuple):
@@ -25,6 +25,14 @@ class Within(NamedTuple):
 
 
 Found: TypeAlias = Nearest | Within
+
+
+def start_again(found: Found) -> None:
+    """Forget the rows that were found, but not how far the search must look."""
+    if isinstance(found, Within):
+        found.total[0] = 0
+    else:
+        found.distances[:], found.indices[:] = found.distances[:, :1], NO_INDEX
 
 
 @by_type

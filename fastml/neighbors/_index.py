@@ -58,6 +58,7 @@ class Index(Searchable):
         plan, purpose, lapses = self._recent
         if purpose == (n_queries, k, n_jobs) and self._queries_seen < lapses:
             return plan
+        self._recent = None, None, 0
         plan = self._new_plan(queries, k, n_jobs)
         if n_queries <= TRIAL_QUERIES and plan.order is None:  # Choosing can take longer than such a search.
             lapses = self._queries_seen + min(self._queries_seen, MOST_REUSES * n_queries)
@@ -71,30 +72,21 @@ class Index(Searchable):
             tree_cost = self._tree_cost(queries, k, whole_cost, n_jobs)
             if self.method == "tree" or tree_cost + TREE_OVERHEAD / n_queries < whole_cost:
                 return self._tree_plan(queries, tree_cost, n_jobs)
-        brute.pack(stage, n_jobs)
-        # Each block starts from the stage at which the middle one of the earlier blocks ended.
-        endings: list[int] = []
-
-        def search(block: Any, found: Found, part: int, n_parts: int) -> Iterator[object]:
-            current = brute.stages[sorted(endings)[(len(endings) - 1) // 2]] if endings else stage
-            chunks = brute.chunks if n_parts == 1 else brute.chunks[part::n_parts].copy()
-            for current in brute.search(dense_block(block), found, current, chunks, n_jobs):  # noqa: B020
-                yield current
-            if len(endings) < TRIAL_QUERIES:
-                endings.append(brute.stages.index(current))
-
-        return Plan(search, brute.query_cost(stage, k, n_queries), len(brute.chunks))
+        return brute.plan(queries, k, stage, n_jobs)
 
     def _choose_stage(self, k: int, n_queries: int) -> tuple[str, float]:
         """Return the stage of brute force to start from, and one query's cost with its share of the rest."""
         brute = self.brute
+        stages = brute.working_stages(n_queries)
         if self.method not in ("auto", "brute", "tree"):
             return self.method if self.method in brute.stages else "float32", math.inf
         best, lowest = "direct", brute.query_cost("direct", k, n_queries)
         if lowest * n_queries > FILTER_OVERHEAD and lowest * self._queries_seen > SMALL_JOB:
-            for stage in ("codes", "float32") if "codes" in brute.stages else ("float32",):
+            for stage in stages[:-1][:2]:
                 cost = brute.query_cost(stage, k, n_queries) + FILTER_OVERHEAD / n_queries
-                cost += brute.packing_cost(stage) / self._queries_seen
+                # Codes give up their place only to a search that repays it alone, so that none go to and fro.
+                coded = brute.packed is not None and brute.packed.stage == "codes"
+                cost += brute.packing_cost(stage) / (n_queries if coded else self._queries_seen)
                 if cost < lowest:
                     best, lowest = stage, cost
         return best, lowest

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastml._core.table import read_only
 from fastml._primitives.distance import Chebyshev, Cosine, Euclidean, Manhattan, Minkowski
 from fastml._primitives.integer import HAS_BYTE_PRODUCTS
+from fastml._primitives.panels import place_rows
 from fastml.neighbors import _brute
 from fastml.neighbors._index import Index
 
@@ -122,9 +123,62 @@ def test_a_filter_gives_way_only_when_it_rules_out_too_little(kind, last_packed)
     X, queries = read_only(Z[:-48]), read_only(Z[-48:])
     index = Index(X, Euclidean(), "codes")
     assert_array_equal(index.nearest(queries, 5, 1), search(X, queries, 5, "direct"))
-    assert list(index.brute.packed)[-1] == (
-        last_packed if HAS_BYTE_PRODUCTS or kind != "plain" else "float32"
-    )
+    assert index.brute.packed.stage == (last_packed if HAS_BYTE_PRODUCTS or kind != "plain" else "float32")
+
+
+def test_parts_that_give_way_still_cover_each_row_once(direct):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(60_012, 16))
+    Z[:, 0] = 1000 * rng.choice([-1, 0, 1], len(Z))
+    X, queries = read_only(Z[:-12]), read_only(Z[-12:])
+    index = Index(X, Euclidean(), "codes")
+    index.brute.costs = {stage: 10 * cost for stage, cost in index.brute.costs.items()}  # Worth threads.
+    index.brute.recheck_cost *= 10
+    assert_array_equal(index.nearest(queries, 5, 3)[1], np.argsort(direct(X, queries))[:, :5])
+    assert index.brute.packed.stage != "codes"
+
+
+def test_a_filter_that_gave_way_to_odd_queries_is_tried_again():
+    X = read_only(np.random.default_rng(0).normal(size=(20_000, 64)))
+    index = Index(X, Euclidean())
+    index.nearest(X[:600], 3)
+    first = index.brute.packed.stage
+    index.nearest(read_only(X[:60] * 1e12), 3)
+    assert first in index.brute.failed
+    for _ in range(4):
+        index.nearest(X[:2000], 3)
+    assert index.brute.packed.stage == first
+
+
+@pytest.mark.usefixtures("no_fallback")
+@pytest.mark.parametrize("metric", [Euclidean(), Cosine()], ids=str)
+@pytest.mark.parametrize("count", [2, pytest.param(30, marks=slow)])
+def test_cells_lose_no_neighbour(awkward, metric, count, monkeypatch):
+    monkeypatch.setattr(_brute, "CELLS_REPAID", 0)
+    monkeypatch.setattr(_brute, "MOST_SCATTER", np.inf)
+    for seed in range(count):
+        X, queries = awkward(seed, 1100 + seed, (2, 5, 3, 17)[seed % 4], 400)
+        k = (3, 1, 40)[seed % 3]
+        for method in ("codes", "float32") if metric == Euclidean() and count > 2 else ("codes",):
+            index = Index(read_only(X), metric, method)
+            assert_array_equal(index.nearest(read_only(queries), k), search(X, queries, k, "direct", metric))
+            assert index.brute.cells is not None
+
+
+def test_cells_are_kept_only_for_clusters_and_then_skip_most_panels(monkeypatch):
+    monkeypatch.setattr(_brute, "CELLS_REPAID", 0)
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(8000, 40))
+    X = read_only(noise + 3 * rng.normal(size=(10, 40))[rng.integers(10, size=len(noise))])
+    plain, index = Index(read_only(noise), Euclidean(), "codes"), Index(X, Euclidean(), "codes")
+    plain.nearest(read_only(noise[:1000]), 2)
+    assert plain.brute.cells is None
+    reaches = index.nearest(X[:1000], 2)[0][:, 1] * index.brute.frame.scale
+    cells = index.brute.cells
+    (route,) = cells.routes(*place_rows(X, cells.frame, np.float32, 0, 1, 1), index.brute.packed.chunks)
+    ceilings = route.heights[0] + reaches[0] * route.spans
+    assert np.mean(route.floors <= ceilings[cells.of_panel]) < 0.2
+    assert_array_equal(index.nearest(X[:7], 4), search(X, X[:7], 4, "direct"))
 
 
 @pytest.mark.parametrize(("n_columns", "uses_tree"), [(2, True), (100, False)])
