@@ -73,14 +73,7 @@ def copy_shifted(X: Any, first: Any, count: Any, origin: Any, chunk: Any) -> Any
             for row in range(whole_rows if column < whole_columns else 0, count):
                 chunk[row, column] = entry(X, (first + row, column)) - entry(origin, column)
 
-    def from_sparse(X: Any, first: int, count: int, origin: Vector, chunk: Matrix) -> None:
-        for row in range(count):
-            for column in range(X.shape[1]):
-                chunk[row, column] = 0.0 - origin[column]
-            for stored in range(X.indptr[first + row], X.indptr[first + row + 1]):
-                chunk[row, X.indices[stored]] = X.data[stored] - origin[X.indices[stored]]
-
-    return from_sparse if not isinstance(X, types.Array) else by_rows if X.layout == "C" else by_columns
+    return by_rows if X.layout == "C" else by_columns
 
 
 @by_type

@@ -28,14 +28,13 @@ from fastml.linear_model._descent_steps import (
     Rule,
     largest_curvature,
 )
+from fastml.linear_model._gradient import FARTHEST_UNSHIFTED
 from fastml.linear_model._standard_rows import Frame, centre_far_columns
 
 # What a fit with a tolerance is assumed to take when the route is chosen.
 USUAL_STEPS = 200
 # Python's share of one step over the rows, in the units of `row_cost`.
 STEP_OVERHEAD, CHUNKED_STEP_OVERHEAD = 30_000, 30_000_000
-# Columns whose mean is within this many deviations of zero lose too little to be worth shifting.
-FARTHEST_UNSHIFTED = 100.0
 
 
 class Descent(NamedTuple):

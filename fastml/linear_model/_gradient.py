@@ -16,14 +16,16 @@ from fastml._core.types import Data, Matrix, Vector
 from fastml._primitives.access import entry, load, prefetch, store
 from fastml._primitives.columns import columns_of, runs
 from fastml._primitives.lanes import fma, total, width, zeros
+from fastml._primitives.moments import NO_WEIGHTS
 from fastml._primitives.rows import add_scaled, dot, row_of
 
 #: After one entry per column, the sums hold these three, each weighted.
 ERROR, SQUARED_ERROR, WEIGHT = -3, -2, -1
 Totals = tuple[float, float, float]
-ABSENT = read_only(np.empty(0))
 # Column-major rows are taken in runs that the second-level cache holds between their two uses.
 RUN_BYTES, SHORTEST_RUN = 2**18, 256
+# Columns whose mean is within this many deviations of zero lose too little to be worth shifting.
+FARTHEST_UNSHIFTED = 100.0
 
 
 class Gradient(NamedTuple):
@@ -108,7 +110,7 @@ def _block_sums(
     stop: int,
 ) -> Vector:
     n_columns = X.shape[1]
-    y, weights = ABSENT if y is None else y, ABSENT if weights is None else weights
+    y, weights = NO_WEIGHTS if y is None else y, NO_WEIGHTS if weights is None else weights
     sums = np.zeros(n_columns + 3)
     if isinstance(X, SparseRows):
         _add_by_rows(X, y, weights, point, sums, start, stop)

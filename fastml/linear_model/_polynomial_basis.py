@@ -101,9 +101,11 @@ class Basis:
             step = max(SHORTEST_RUN, RUN_ENTRIES // len(self.terms))
             for first in range(start, stop, step):
                 rows = slice(first, min(first + step, stop))
-                values[rows] = multiply(
-                    self.expand(X[rows], 1), points[:, :-1], points[:, -1], np.float64, 1
-                )[0]
+                terms = self.expand(X[rows], 1)
+                if len(points) == 1:  # Needs no compiling.
+                    values[rows, 0] = np.einsum("ij,j->i", terms, points[0, :-1]) + points[0, -1]
+                else:
+                    values[rows] = multiply(terms, points[:, :-1], points[:, -1], np.float64, 1)[0]
 
         for_blocks(work, (X,), 3 * len(self.terms), n_jobs)
         return values

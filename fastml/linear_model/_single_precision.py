@@ -8,7 +8,7 @@ import numpy as np
 from fastml._core.table import read_only
 from fastml._primitives.gram import EPSILON, Gram, gram
 from fastml._primitives.triangle import Triangle, from_gram
-from fastml.linear_model._gradient import ERROR, SQUARED_ERROR, error_sums
+from fastml.linear_model._gradient import ERROR, FARTHEST_UNSHIFTED, SQUARED_ERROR, error_sums
 from fastml.linear_model._normal_equations import Problem, Solution
 
 # With fewer columns for each target, or fewer rows * columns², the correction costs more than it saves.
@@ -20,8 +20,6 @@ LARGEST_CONDITION, LARGEST_CORRECTION = 3e3, 3e-5
 ROWS_PER_SAMPLED_COLUMN, SAMPLE_ROWS = 100, 4
 # The whole table's condition is usually far worse than the sample's.
 LARGEST_SAMPLE_CONDITION = 100.0
-# Columns whose mean is within this many deviations of zero lose too little to be worth shifting.
-FARTHEST_UNSHIFTED = 100.0
 
 
 def suits_single(problem: Problem) -> bool:
