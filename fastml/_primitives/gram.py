@@ -15,10 +15,10 @@ from fastml._core.mapped import MappedRows
 from fastml._core.memory import require_memory
 from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.types import Array, Indices, Matrix, Vector
-from fastml._primitives.columns import fill_columns, kernel_arguments
 from fastml._primitives.cross_products import cross_products, zero_chunks, zero_sums
 from fastml._primitives.gram_kernels import CHUNK_ROWS, add_by_entries, add_by_tiles, centre
 from fastml._primitives.moments import even_length, merge_means
+from fastml._primitives.transposed import fill_transposed, kernel_arguments
 
 # With more columns, sums for each block of rows cost too much memory, and threads share one set.
 MOST_SEPARATE_COLUMNS = 600
@@ -181,4 +181,4 @@ def merge_grams(first: Gram, second: Gram) -> Gram:
 def _fill(
     X: Matrix, y: Matrix, weights: Vector, origin: Vector, start: int, chunk: Matrix, first: int, count: int
 ) -> None:
-    fill_columns(X, y, weights, origin, chunk, start + first, count)
+    fill_transposed(X, y, weights, origin, chunk, start + first, count)

@@ -6,9 +6,9 @@ from fastml._core.compile import by_type, kernel
 from fastml._core.cpu import CACHE_LINE_BYTES
 from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.access import prefetch
-from fastml._primitives.columns import fill_columns
 from fastml._primitives.cross_products import LONG_SIDE, PANEL, SHORT_SIDE, add_tile
 from fastml._primitives.rows import add_scaled
+from fastml._primitives.transposed import fill_transposed
 
 # A tile's seven columns fit the first-level cache, and adding up its lanes costs a few percent.
 CHUNK_ROWS = 256
@@ -22,14 +22,14 @@ STRIP = 32
 def add_by_tiles(
     X: Matrix, y: Matrix, weights: Vector, origin: Vector, chunk: Matrix, sums: Matrix, start: int, stop: int
 ) -> None:
-    """Add the products of the columns that `fill_columns` makes to the lower triangle of `sums`."""
+    """Add the products of the columns that `fill_transposed` makes to the lower triangle of `sums`."""
     size = X.shape[1] + y.shape[1] + 1
     fewest_tiles = 1 + size * size // (2 * LONG_SIDE * SHORT_SIDE)
     n_lines = CHUNK_ROWS * X.shape[1] * X.itemsize // CACHE_LINE_BYTES
     lines_per_tile = n_lines // fewest_tiles + 1
     for first in range(start, stop, CHUNK_ROWS):
         count, line = min(CHUNK_ROWS, stop - first), 0
-        fill_columns(X, y, weights, origin, chunk, first, count)
+        fill_transposed(X, y, weights, origin, chunk, first, count)
         for low in range(0, size, 2 * PANEL):
             high = min(low + 2 * PANEL, size)
             for i in range(0, high, LONG_SIDE):

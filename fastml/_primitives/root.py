@@ -13,9 +13,9 @@ from fastml._core.blocks import reduce_blocks
 from fastml._core.memory import require_memory
 from fastml._core.table import Table
 from fastml._core.types import Array, Indices, Matrix, Vector
-from fastml._primitives.columns import columns_of, kernel_arguments
 from fastml._primitives.gram import heaviest_row
 from fastml._primitives.moments import merge_means
+from fastml._primitives.transposed import kernel_arguments, transposed_rows
 
 # Columns that LAPACK factorises at a time.
 PANEL = 32
@@ -66,7 +66,7 @@ def summarise_root(X: Any, y: Array | None, weights: Vector | None, start: int, 
     """Return the summary of rows start..stop."""
     origin = heaviest_row(X, *kernel_arguments(y, weights), start, stop)[:-1]
     # With the column of ones first, the first reflection centres the others.
-    columns = np.roll(columns_of(X, y, weights, origin, start, stop)[:, : stop - start], 1, axis=0).T
+    columns = np.roll(transposed_rows(X, y, weights, origin, start, stop)[:, : stop - start], 1, axis=0).T
     n_rows = int(np.count_nonzero(columns[:, 0]))
     upper = _upper_factor(columns)
     offset = upper[0, 1:] / (upper[0, 0] or 1.0)

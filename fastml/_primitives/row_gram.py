@@ -7,9 +7,9 @@ from scipy.linalg.blas import dgemm
 
 from fastml._core.memory import require_memory
 from fastml._core.types import Matrix, Vector
-from fastml._primitives.columns import ROW_MULTIPLE
 from fastml._primitives.cross_products import cross_products
 from fastml._primitives.gram import LARGEST_VALUE
+from fastml._primitives.transposed import ROW_MULTIPLE
 
 # Wide enough for BLAS to run at full speed.
 FEWEST_COLUMNS, BLOCK_ENTRIES = 512, 2**18

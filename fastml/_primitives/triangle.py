@@ -15,9 +15,9 @@ from scipy.linalg.lapack import dpocon, dpotrf, dpotrs, dpstrf
 from fastml._core.blocks import reduce_blocks
 from fastml._core.compile import kernel
 from fastml._core.types import Indices, Matrix, Vector
-from fastml._primitives.columns import columns_of, runs
 from fastml._primitives.gram import EPSILON, Gram, is_constant
 from fastml._primitives.root import Root, lengths
+from fastml._primitives.transposed import runs, transposed_rows
 
 # Beyond this condition number a Gram matrix has too few digits left to refine from.
 LARGEST_CONDITION = 1e10
@@ -170,7 +170,7 @@ def _squared_length(
     origin: Vector, mixture: Vector, X: Any, weights: Vector | None, start: int, stop: int
 ) -> float:
     return sum(
-        np.square(np.einsum("i,ij->j", mixture, columns_of(X, None, weights, origin, *run))).sum()
+        np.square(np.einsum("i,ij->j", mixture, transposed_rows(X, None, weights, origin, *run))).sum()
         for run in runs(start, stop, len(mixture))
     )
 

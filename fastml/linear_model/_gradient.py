@@ -14,10 +14,10 @@ from fastml._core.table import check_table, read_only
 from fastml._core.targets import check_targets, check_weights
 from fastml._core.types import Data, Matrix, Vector
 from fastml._primitives.access import entry, load, prefetch, store
-from fastml._primitives.columns import columns_of, runs
 from fastml._primitives.lanes import fma, total, width, zeros
 from fastml._primitives.moments import NO_WEIGHTS
 from fastml._primitives.rows import add_scaled, dot, row_of
+from fastml._primitives.transposed import runs, transposed_rows
 
 #: After one entry per column, the sums hold these three, each weighted.
 ERROR, SQUARED_ERROR, WEIGHT = -3, -2, -1
@@ -118,7 +118,10 @@ def _block_sums(
         _add_by_fours(X, y, weights, point, sums, start, stop)
     elif X.flags.c_contiguous and origin is not None:
         for first, last in runs(start, stop, n_columns):
-            columns, rows = read_only(columns_of(X, None, None, origin, first, last)[:-1]), slice(first, last)
+            columns, rows = (
+                read_only(transposed_rows(X, None, None, origin, first, last)[:-1]),
+                slice(first, last),
+            )
             errors, no_shift = np.empty(last - first), np.zeros(n_columns)
             _add_by_columns(columns, y[rows], weights[rows], no_shift, errors, point, sums, 0, len(errors))
     else:

@@ -19,11 +19,11 @@ from fastml._core.blocks import reduce_blocks
 from fastml._core.sparse import SparseRows, to_sparse_rows
 from fastml._core.table import Table, read_only
 from fastml._core.types import Array, Indices, Matrix, Vector
-from fastml._primitives.columns import columns_of, runs
 from fastml._primitives.exact import two_sum
 from fastml._primitives.gram import LARGEST_VALUE
 from fastml._primitives.root import graded_svd
 from fastml._primitives.spectrum import SMALLEST_SHARE, column_spectrum, descending_eigh
+from fastml._primitives.transposed import runs, transposed_rows
 from fastml.linear_model._least_squares_base import solve
 from fastml.linear_model._normal_equations import Problem, Solution, Summaries
 from fastml.linear_model._wide import RowSystem
@@ -119,7 +119,7 @@ class _Fits:
 
     def apply(self, X: Any, y: Matrix, weights: Vector | None, start: int, stop: int) -> tuple[Matrix, Array]:
         """Return some rows' coordinates (axes, rows) and errors (targets, alphas, rows); 0 at weight 0."""
-        columns = columns_of(X, y, None, self.origin, start, stop)[:, : stop - start]
+        columns = transposed_rows(X, y, None, self.origin, start, stop)[:, : stop - start]
         if weights is not None:
             columns[:, weights[start:stop] == 0] = 0
         both, n_axes = self.matrix @ columns, self.inverses.shape[1]

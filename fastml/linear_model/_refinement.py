@@ -11,10 +11,10 @@ from fastml._core.cpu import MOST_LANES
 from fastml._core.table import read_only
 from fastml._core.types import Array, Matrix, Vector
 from fastml._primitives.access import load, store
-from fastml._primitives.columns import columns_of, runs
 from fastml._primitives.exact import add_product, two_sum
 from fastml._primitives.gram import EPSILON
 from fastml._primitives.lanes import repeat, total, width, zeros
+from fastml._primitives.transposed import runs, transposed_rows
 from fastml._primitives.triangle import Triangle
 
 MOST_PASSES = 8
@@ -77,7 +77,7 @@ def _block_sums(
 ) -> tuple[Matrix, float]:
     sums, origin, squares = np.zeros((2, factors.shape[1], MOST_LANES)), np.zeros(X.shape[1]), 0.0
     for first, last in runs(start, stop, factors.shape[1]):
-        columns = columns_of(X, None, None, origin, first, last)
+        columns = transposed_rows(X, None, None, origin, first, last)
         beside = np.zeros((2, columns.shape[1]))
         beside[0, : last - first] = y[first:last, target]
         beside[1, : last - first] = 1.0 if weights is None else weights[first:last]

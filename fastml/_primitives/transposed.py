@@ -30,20 +30,20 @@ NO_TARGETS = read_only(np.empty((0, 0)))
 
 
 def kernel_arguments(y: Array | None, weights: Vector | None) -> tuple[Matrix, Vector]:
-    """Return targets and weights as `fill_columns` takes them: one type each, empty if absent."""
+    """Return targets and weights as `fill_transposed` takes them: one type each, empty if absent."""
     return (
         NO_TARGETS if y is None else read_only(y.reshape(len(y), -1)),
         NO_WEIGHTS if weights is None else read_only(weights),
     )
 
 
-def columns_of(
+def transposed_rows(
     X: Any, y: Array | None, weights: Vector | None, origin: Vector, start: int, stop: int
 ) -> Matrix:
-    """Return what `fill_columns` makes of rows start..stop, as float64."""
+    """Return what `fill_transposed` makes of rows start..stop, as float64."""
     y, weights = kernel_arguments(y, weights)
     chunk = np.empty((X.shape[1] + y.shape[1] + 1, round_up(stop - start, ROW_MULTIPLE)))
-    fill_columns(X, y, weights, origin, chunk, start, stop - start)
+    fill_transposed(X, y, weights, origin, chunk, start, stop - start)
     return chunk
 
 
@@ -55,7 +55,7 @@ def runs(start: int, stop: int, n_columns: int) -> Iterator[tuple[int, int]]:
 
 
 @kernel
-def fill_columns(
+def fill_transposed(
     X: Any, y: Matrix, weights: Vector, origin: Vector, chunk: Matrix, first: int, count: int
 ) -> None:
     """Write `count` rows of sqrt(weight) * [X - origin, y - origin, 1] to `chunk`, transposed and padded."""
