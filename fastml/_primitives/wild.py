@@ -84,19 +84,22 @@ def _judge(values: Matrix, columns: Indices, moments: Moments) -> Bulk:
 
 def tame(X: Any, moments: Moments, weights: Vector | None) -> tuple[Moments, Vector] | None:
     """Return moments that leave out wild values, and row weights that offset their size. None without any."""
-    bulk = wild_columns(X, np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights), moments)
+    rows = np.arange(X.shape[0])
+    bulk = wild_columns(X, rows if weights is None else np.flatnonzero(weights), moments)
     if not len(bulk.columns):
         return None
     columns, centre, spread = bulk.where(bulk.distance(moments) / FURTHEST < bulk.spread)
     tamed = Moments(*np.array(moments))
     tamed.origin[columns], tamed.offset[columns], tamed.deviation[columns] = centre, 0, spread
-    sizes = np.abs((_take(X, slice(None), columns) - centre) / spread).max(axis=1, initial=0)
+    sizes = np.abs((_take(X, rows, columns) - centre) / spread).max(axis=1, initial=0)
     return tamed, read_only((1 if weights is None else weights) / np.where(sizes > REACH, sizes, 1))
 
 
-def _take(X: Any, rows: Any, columns: Indices) -> Matrix:
+def _take(X: Any, rows: Indices, columns: Indices) -> Matrix:
     """Return a dense copy of some rows and columns."""
-    return X.to_scipy()[rows][:, columns].toarray() if isinstance(X, SparseRows) else X[rows][:, columns]
+    if isinstance(X, SparseRows):
+        return X.to_scipy()[rows][:, columns].toarray()
+    return X[rows].take(columns, axis=1) if 2 * len(columns) > X.shape[1] else X[rows[:, None], columns]
 
 
 def _evenly(rows: Indices, count: int) -> Indices:

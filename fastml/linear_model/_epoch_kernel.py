@@ -12,7 +12,7 @@ from fastml._core.compile import helper, kernel
 from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.access import entry
 from fastml._primitives.random import shuffle
-from fastml.linear_model._standard_rows import move, score, settle
+from fastml.linear_model._row_steps import move, score, settle
 from fastml.linear_model._step_rules import loss, rate_at, respond
 from fastml.linear_model._stopping import Stopping, judge
 

@@ -31,7 +31,8 @@ from fastml.linear_model._epoch_kernel import (
     run_batch,
 )
 from fastml.linear_model._relay import OUTCOME, take_turns
-from fastml.linear_model._standard_rows import BIAS, LANES, Frame, RawRows, standard_rows
+from fastml.linear_model._row_steps import BIAS
+from fastml.linear_model._standard_rows import LANES, Frame, RawRows, standard_rows
 from fastml.linear_model._stopping import NEW_RECORD, Stopping
 
 # Far enough ahead to cover a trip to memory, near enough for the rows to stay in the first-level cache.
@@ -97,6 +98,8 @@ class Learner:
             rows_per_run = min(rows_per_run, max(FEWEST_ROWS_PER_SHRINK, n_columns // SHRUNK_PER_ROW))
         rows_per_leg = min(round_up(rows_per_leg, rows_per_run), len(y))
         self.rows = standard_rows(X, frame, settings.shuffle, rows_per_leg, settings.n_jobs)
+        if isinstance(self.rows, RawRows):
+            self._legs = aligned_zeros((2, rows_per_leg, self.rows.frame.shape[1]), np.float64)
         ahead = int(min(MOST_ROWS_AHEAD, 2 + VALUES_AHEAD // cost))
         self._plan = Plan(float(settings.fit_intercept), settings.average_from, ahead, rows_per_run)
 
@@ -195,7 +198,7 @@ class Learner:
             if thread:
                 prepare_next()
             if relay:
-                take_turns(arguments, self.rows, counters)
+                take_turns(arguments, self._legs[thread], counters)
             elif not thread:
                 counters[OUTCOME] = run_batch(*arguments)
 

@@ -17,7 +17,7 @@ from fastml.linear_model._epoch_kernel import CURRENT, LATEST
 from fastml.linear_model._epochs import Learner
 from fastml.linear_model._linear import LinearRegressor
 from fastml.linear_model._online import OnlineModel
-from fastml.linear_model._standard_rows import BIAS
+from fastml.linear_model._row_steps import BIAS
 from fastml.linear_model._step_rules import Regression
 
 LOSSES = ("squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive")

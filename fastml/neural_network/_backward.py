@@ -128,7 +128,7 @@ def update(
     optimiser: Optimiser,
     part: Indices,
     count: int,
-    batch_weight: float,
+    slice_weights: Vector,
     step: int,
 ) -> float:
     """Move a `part` of the weights, some rows of one column of tiles; return their penalty before it."""
@@ -141,6 +141,9 @@ def update(
     squares = matrix_at(buffers.squares, weights_of(layers, layer))
     if method == ADAM:  # Both averages start at zero, which this corrects for.
         rate *= math.sqrt(1 - square_decay ** float(step)) / (1 - decay ** float(step))
+    batch_weight = 0.0
+    for index in range(len(slice_weights)):
+        batch_weight += entry(slice_weights, index)
     share = 1.0 if method == GRADIENT_ONLY else 1 / batch_weight
     like = penalty = zeros(weights.dtype, TILE_REGISTERS)
     for first in range(start, stop, TILE_ROWS):

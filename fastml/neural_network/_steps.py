@@ -1,8 +1,11 @@
-"""Training steps as one numbered list of tasks, which threads work through with no Python in between.
+"""Training steps as a list of tasks, which threads work through with no Python in between.
 
 A batch has two phases. First each task takes a slice of its rows forwards and backwards; then each task
 updates a part of the weights. A thread claims a task only once all earlier phases are done, so it never
 holds one while it waits, and may leave at any time. What a task computes does not depend on who runs it.
+
+Each thread starts a phase at a place of its own, so it mostly meets the same buffers and weights in every
+batch, and they stay in its core's cache.
 """
 
 from typing import NamedTuple
@@ -32,7 +35,7 @@ from fastml.neural_network._network import (
 )
 
 # A cache line apart.
-CLAIMED, DONE = 0, 8
+DONE, CLAIMS = 0, 8
 # Rows of weights in one task: with a batch of 200, about as much work as a slice of a small network.
 PART_ROWS = 12 * TILE_ROWS
 # In the units of `fastml._core.blocks`: some tens of milliseconds between looks at Ctrl-C,
@@ -67,54 +70,71 @@ def _gather(rows: Rows, chosen: Indices, inputs: Matrix) -> None:
             store(inputs, (row, column), centred * load(rows.factor, column, like))
 
 
+class Board(NamedTuple):
+    """The tasks of one pass over `order`. A task's place is its slice, or after those its part."""
+
+    order: Indices
+    batch_size: int
+    steps_done: int
+    parts: Indices
+    #: The sum of the row weights in each slice of the present batch.
+    slice_weights: Vector
+    #: For each place, its share of the loss so far.
+    losses: Vector
+    #: The number of tasks done, then for each place the number of batches in which it has been claimed.
+    counters: Indices
+
+
 @kernel
 def _work(
     network: Network,
     buffers: Buffers,
     rows: Rows,
-    order: Indices,
     optimiser: Optimiser,
-    parts: Indices,
-    losses: Vector,
-    slice_weights: Vector,
-    counters: Indices,
-    batch_size: int,
-    steps_done: int,
+    board: Board,
+    home: float,
+    quota: int,
     patience: int,
-    stop: int,
 ) -> None:
-    """Run tasks until number `stop` is claimed. Each adds its share of the loss to its place in `losses`."""
-    layers, capacity, n_slices, waited = network.layers, buffers.capacity, len(slice_weights), 0
+    """Run up to `quota` tasks. In each phase, start the share `home` of the way through its places."""
+    order, batch_size, steps_done, parts, slice_weights, losses, counters = board
+    layers, capacity, n_slices = network.layers, buffers.capacity, len(slice_weights)
     while True:
-        task = read_counter(counters, CLAIMED)
-        if task >= stop:
+        done = read_counter(counters, DONE)
+        batch, slicing = done // len(losses), done % len(losses) < n_slices
+        first, n_places = batch * batch_size, n_slices if slicing else len(parts)
+        if first >= len(order):
             return
-        batch, place = task // len(losses), task % len(losses)
-        phase_start = task - place + (n_slices if place >= n_slices else 0)
-        while read_counter(counters, DONE) < phase_start:
-            waited += 1
-            if waited > patience:  # Whoever holds the unfinished task goes on alone.
+        n_rows = batch_size if first + batch_size < len(order) else len(order) - first
+        for turn in range(n_places):
+            index = (np.intp(home * n_places) + turn) % n_places
+            place = index if slicing else n_slices + index
+            if read_counter(counters, CLAIMS + place) != batch or not claim(counters, CLAIMS + place, batch):
+                continue
+            if slicing:
+                start = index * SLICE_ROWS
+                count = SLICE_ROWS if start + SLICE_ROWS < n_rows else n_rows - start if start < n_rows else 0
+                chosen = order[first + start : first + start + count]
+                _gather(rows, chosen, matrix_at(buffers.values, values_of(layers, 0, capacity, start, count)))
+                forward(layers, network.weights, buffers.values, capacity, start, count)
+                loss, weight = output_errors(layers, buffers, start, rows.targets, rows.weights, chosen)
+                backward(layers, buffers, start, count)
+                slice_weights[index] = weight
+            else:
+                step = steps_done + batch + 1
+                loss = update(
+                    layers, network.weights, buffers, optimiser, parts[index], n_rows, slice_weights, step
+                )
+            losses[place] += loss
+            add_one(counters, DONE)
+            quota -= 1
+            if not quota:
                 return
-        if not claim(counters, CLAIMED, task):
-            continue
-        first, waited = batch * batch_size, 0
-        count = batch_size if first + batch_size < len(order) else len(order) - first
-        if place < n_slices:
-            start = place * SLICE_ROWS
-            count = SLICE_ROWS if start + SLICE_ROWS < count else count - start if start < count else 0
-            chosen = order[first + start : first + start + count]
-            _gather(rows, chosen, matrix_at(buffers.values, values_of(layers, 0, capacity, start, count)))
-            forward(layers, network.weights, buffers.values, capacity, start, count)
-            loss, weight = output_errors(layers, buffers, start, rows.targets, rows.weights, chosen)
-            backward(layers, buffers, start, count)
-            slice_weights[place] = weight
-        else:
-            batch_weight, step, part = 0.0, steps_done + batch + 1, parts[place - n_slices]
-            for index in range(n_slices):
-                batch_weight += entry(slice_weights, index)
-            loss = update(layers, network.weights, buffers, optimiser, part, count, batch_weight, step)
-        losses[place] += loss
-        add_one(counters, DONE)
+        looks = patience
+        while read_counter(counters, DONE) < batch * len(losses) + (n_slices if slicing else len(losses)):
+            looks -= 1
+            if looks < 0:  # Whoever holds the unfinished task goes on alone.
+                return
 
 
 class Stepper:
@@ -159,16 +179,15 @@ class Stepper:
         """Take one step for each batch of `order`; return the sum of the batches' losses and penalties."""
         n_batches = -(-len(order) // self.batch_size)
         losses = np.zeros(len(self.slice_weights) + len(self.parts))
-        counters = np.zeros(DONE + 1, np.int64)
-        patience = PATIENCE + self.batch_cost // len(self.slice_weights)
-        problem = (self.network, self.buffers, self.rows, order, optimiser, self.parts, losses)
+        counters = np.zeros(CLAIMS + len(losses), np.int64)
+        board = Board(order, self.batch_size, steps_done, self.parts, self.slice_weights, losses, counters)
         threads = self.threads if n_batches * self.batch_cost > SMALLEST_SHARED_PASS else 1
-        n_tasks, per_call = n_batches * len(losses), max(threads, CALL_COST * len(losses) // self.batch_cost)
+        quota = 1 + CALL_COST * len(losses) // (self.batch_cost * threads)
+        patience = PATIENCE + self.batch_cost // len(self.slice_weights)
 
-        def work(_thread: int) -> None:
-            _work(*problem, self.slice_weights, counters, self.batch_size, steps_done, patience, stop)
+        def work(thread: int) -> None:
+            _work(self.network, self.buffers, self.rows, optimiser, board, thread / threads, quota, patience)
 
-        for start in range(0, n_tasks, per_call):
-            stop = min(start + per_call, n_tasks)
+        while counters[DONE] < n_batches * len(losses):
             run_tasks(work, threads, threads)
         return float(losses.sum())

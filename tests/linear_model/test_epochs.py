@@ -43,7 +43,7 @@ def test_a_table_taken_as_large_gives_what_it_gives_as_small(monkeypatch, form, 
 
 
 def test_two_threads_in_turn_give_the_bits_of_one():
-    X, y, _ = three_classes(50_000, 22)
+    X, y, _ = three_classes(100_000, 22)
     one, *others = (
         SGDRegressor(max_iter=3, tol=None, random_state=0, standardize=False, n_jobs=n_jobs).fit(X, y)
         for n_jobs in (1, 2, 5)
@@ -54,7 +54,7 @@ def test_two_threads_in_turn_give_the_bits_of_one():
 
 
 def test_column_major_rows_in_order_are_not_copied_whole():
-    X, y, _ = three_classes(20_000, 100)
+    X, y, _ = three_classes(22_000, 100)
     X, model = np.asfortranarray(X), Perceptron(max_iter=1, tol=None, shuffle=False)
     model.fit(X, y)
     tracemalloc.start()
@@ -65,7 +65,7 @@ def test_column_major_rows_in_order_are_not_copied_whole():
 
 
 def test_nan_in_a_large_table_is_named():
-    X, y, _ = three_classes(50_000, 22)
+    X, y, _ = three_classes(100_000, 22)
     X[30_000, 21] = np.nan
     with pytest.raises(ValueError, match=r"NaN.*column 21"):
         Perceptron(standardize=False).fit(X, y)
