@@ -1,10 +1,11 @@
 """Keeping BLAS to one thread where its own would be in the way.
 
 After a call, OpenBLAS's threads spin for tens of milliseconds, on the cores that the next kernel needs.
+The setting is the whole process's. Only the thread that lowered it raises it again, as threadpoolctl
+ignores any other: a fit that found it lowered may finish on several threads, which only costs time.
 """
 
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -14,41 +15,33 @@ from threadpoolctl import ThreadpoolController
 
 # Factorising a larger matrix, or a product that wide, gains more from threads than their spinning costs.
 LARGEST_SERIAL_ORDER = 256
-
-
-class _Holders:
-    """Who wants one thread. The setting is the whole process's, so the last to leave restores it."""
-
-    def __init__(self) -> None:
-        self.lock, self.count = threading.Lock(), 0
-        self.saved: list[tuple[Any, int]] = []
-
-    def enter(self) -> None:
-        with self.lock:
-            if not self.count:
-                self.saved = [(library, library.get_num_threads()) for library in _libraries()]
-                for library, _ in self.saved:
-                    library.set_num_threads(1)
-            self.count += 1
-
-    def leave(self) -> None:
-        with self.lock:
-            self.count -= 1
-            if not self.count:
-                for library, threads in self.saved:
-                    library.set_num_threads(threads)
+#: For each block that is running, the earlier setting of the libraries that it lowered.
+_lowered: dict[int, dict[Any, int]] = {}
 
 
 @cache
-def _libraries() -> list[Any]:
+def _controllers() -> tuple[ThreadpoolController, ThreadpoolController]:
+    """Return a controller of the BLAS libraries, and one of no library."""
     # Found once: the search takes milliseconds. Importing scikit-learn has loaded NumPy's and SciPy's.
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    found = ThreadpoolController()
+    return found.select(user_api="blas"), found.select(user_api=[])
 
 
-_holders = cache(_Holders)
+def _restore(earlier: dict[Any, int]) -> None:
+    for library, threads in earlier.items():
+        if library.get_num_threads() == 1:  # Otherwise someone has chosen a number since.
+            library.set_num_threads(threads)
+    _lowered.pop(id(earlier), None)
+
+
+def _restore_all() -> None:
+    for earlier in list(_lowered.values()):
+        with _controllers()[1].limit():
+            _restore(earlier)
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_holders.cache_clear)
-_holders()
+    os.register_at_fork(after_in_child=_restore_all)  # The threads that would do it are not in the child.
 
 
 @contextmanager
@@ -57,9 +50,20 @@ def serial_blas(order: int = 0) -> Iterator[None]:
     if order > LARGEST_SERIAL_ORDER:
         yield
         return
-    holders = _holders()
-    holders.enter()
-    try:
-        yield
-    finally:
-        holders.leave()
+    blas, nothing = _controllers()
+    earlier: dict[Any, int] = {}
+    # The end of a limit, even on nothing, lets other threads change the setting again.
+    with nothing.limit():
+        try:
+            _lowered[id(earlier)] = earlier
+            for library in blas.lib_controllers:
+                if (threads := library.get_num_threads()) != 1:
+                    earlier[library] = threads
+                    library.set_num_threads(1)
+            yield
+        finally:
+            try:
+                _restore(earlier)
+            except KeyboardInterrupt:
+                _restore(earlier)
+                raise

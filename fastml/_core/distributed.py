@@ -4,6 +4,7 @@ Import this module only on meeting a Dask collection, since Dask is optional.
 """
 
 import math
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial, reduce
@@ -17,6 +18,8 @@ import numpy as np
 
 from fastml._core.blocks import reduce_blocks
 from fastml._core.chunked import Chunked, counting_from, prepare
+from fastml._core.frames import float_type
+from fastml._core.table import to_array
 from fastml._core.types import Array, Indices
 
 # Summaries merged by one task: 100 chunks need two rounds.
@@ -25,12 +28,19 @@ FAN_IN = 16
 
 def split_rows(data: Any) -> tuple[list[Any], Sequence[float]]:
     """Return a Dask array's or frame's chunks of whole rows, delayed, and their lengths (NaN if unknown)."""
+    # Unoptimised, so that X and y still share the tasks of a common source. Optimised apart, each would
+    # run its own copy of them, and a read or a shuffle need not give its rows in the same order twice.
     if not isinstance(data, dask.array.Array):
-        return list(data.to_delayed()), [math.nan] * data.npartitions
+        chunks = list(data.to_delayed(optimize_graph=False))
+        return chunks, [math.nan] * len(chunks)
     if not data.ndim or np.isnan(data.shape[1:]).any():
         raise ValueError(f"A Dask array of shape {data.shape} has no rows of known width.")
-    blocks = data.to_delayed().reshape(data.numblocks[0], -1)
-    return [row[0] if len(row) == 1 else dask.delayed(np.hstack)(list(row)) for row in blocks], data.chunks[0]
+    blocks = data.to_delayed(optimize_graph=False).reshape(data.numblocks[0], -1)
+    return [row[0] if len(row) == 1 else dask.delayed(_side_by_side)(*row) for row in blocks], data.chunks[0]
+
+
+def _side_by_side(*blocks: Any) -> Array:
+    return np.hstack([to_array(block, "A chunk") for block in blocks])
 
 
 def join_rows(
@@ -53,7 +63,7 @@ def join_rows(
 
 def _apply(function: Callable[[Any], Array], chunk: Any, empty: Array) -> Array:
     with counting_from(None):
-        return np.asarray(function(chunk), empty.dtype) if len(chunk) else empty
+        return np.asarray(function(chunk), empty.dtype) if chunk.shape[0] else empty
 
 
 def merge_tree(merge: Callable[[Any, Any], Any], summaries: list[Any]) -> Any:
@@ -80,21 +90,50 @@ class DaskRows(Chunked):
         self.bounds = np.cumsum([0, *filter(None, lengths)]).tolist()
         framed = data.ndim == 2 and not isinstance(data, dask.array.Array)
         self.shape = (self.bounds[-1], *((len(data.columns),) if framed else data.shape[1:]))
-        dtypes = list(data.dtypes) if framed else [data.dtype]
-        plain = dtypes and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
-        self.dtype = np.result_type(*dtypes) if plain else np.dtype(object)
+        plain = not framed and isinstance(data.dtype, np.dtype) and data.dtype.kind in "biuf"
+        self.dtype = np.dtype(float_type(data) if framed else data.dtype if plain else object)
+        self._row_shape = self.shape[1:]
+        #: Prepared chunks, by steps and position, so that tasks that need the same one share it.
+        self._prepared: dict[Any, Any] = {}
+        #: By `id`, each array in memory that went with the last pass, and its pieces on the workers.
+        self._sent: dict[int, tuple[Array, Sequence[Any]]] = {}
+
+    def _part(self, index: int) -> Any:
+        if (self.steps, index) not in self._prepared:
+            start, stop = self.bounds[index : index + 2]
+            steps = partial(_require_shape, (stop - start, *self._row_shape)), *self.steps
+            read = dask.delayed(partial(prepare, steps=steps, first_row=start), traverse=False)
+            self._prepared[self.steps, index] = read(self.chunks[index])
+        return self._prepared[self.steps, index]
 
     def between(self, start: int, stop: int) -> Any:
         """Return rows start..stop, prepared, as a delayed array."""
-        first, last = np.searchsorted(self.bounds, [start, stop - 1], "right") - 1
-        rows = slice(start - self.bounds[first], stop - self.bounds[first])
-        return dask.delayed(partial(_cut, self.steps, rows, self.bounds[first : last + 1]))(
-            *self.chunks[first : last + 1]
-        )
+        first, last = bisect(self.bounds, start) - 1, bisect(self.bounds, stop - 1) - 1
+        if [start, stop] == self.bounds[first : first + 2]:
+            return self._part(first)
+        cut = partial(_cut, start - self.bounds[first], stop - self.bounds[first])
+        return dask.delayed(cut)(*map(self._part, range(first, last + 1)))
 
     def parts(self) -> list[Any]:
         """Return each chunk, prepared, as a delayed array."""
-        return [self.between(start, stop) for start, stop in pairwise(self.bounds)]
+        return list(map(self._part, range(len(self.chunks))))
+
+    def _beside(self, others: Sequence[Any]) -> list[Sequence[Any]]:
+        """Return each of `others` cut as these rows are. An array is sent once, not with every pass."""
+        pieces: list[Sequence[Any]] = []
+        sent = {}
+        for rows in others:
+            if id(rows) in self._sent:
+                cuts = self._sent[id(rows)][1]
+            else:
+                cuts = [rows_between(rows, start, stop) for start, stop in pairwise(self.bounds)]
+                if isinstance(rows, np.ndarray):
+                    cuts = dask.persist(*(dask.delayed(np.asarray)(cut) for cut in cuts))
+            if isinstance(rows, np.ndarray):
+                sent[id(rows)] = rows, cuts
+            pieces.append(cuts)
+        self._sent = sent
+        return pieces
 
     def take(self, rows: Indices) -> Array:
         owners = np.searchsorted(self.bounds, rows, "right") - 1
@@ -112,10 +151,7 @@ class DaskRows(Chunked):
         multiple: int,
     ) -> Any:
         job = dask.delayed(partial(_summarise_chunk, summarise, merge, row_cost, multiple), traverse=False)
-        summaries = [
-            dask.delayed(call)(job, *(rows_between(rows, start, stop) for rows in (self, *others)))
-            for start, stop in pairwise(self.bounds)
-        ]
+        summaries = [dask.delayed(call)(job, *rows) for rows in zip(self.parts(), *self._beside(others), strict=True)]
         return deepcopy(merge_tree(merge, summaries).compute())  # What came over the wire may be read-only.
 
     def map_rows(self, function: Callable[[Any], Array], row_shape: tuple[int, ...], dtype: Any) -> Any:
@@ -129,9 +165,17 @@ def rows_between(rows: Any, start: int, stop: int) -> Any:
     return None if rows is None else rows[start:stop]
 
 
-def _cut(steps: Sequence[Callable[[Any], Any]], rows: slice, starts: Sequence[int], *chunks: Any) -> Array:
-    prepared = [prepare(chunk, steps, start) for chunk, start in zip(chunks, starts, strict=True)]
-    return (prepared[0] if len(prepared) == 1 else np.concatenate(prepared))[rows]
+def _require_shape(shape: tuple[int, ...], chunk: Any) -> Any:
+    if np.shape(chunk) != shape:
+        raise ValueError(
+            f"A Dask chunk has shape {np.shape(chunk)} where {shape} is expected. Call compute_chunk_sizes() "
+            "after a step that changes an array's size, or persist() after one that is random."
+        )
+    return chunk
+
+
+def _cut(start: int, stop: int, *chunks: Array) -> Array:
+    return (chunks[0] if len(chunks) == 1 else np.concatenate(chunks))[start:stop]
 
 
 def _summarise_chunk(

@@ -1,7 +1,8 @@
 """The base of every estimator: fitted state set in one step, checked input, and the stored form."""
 
 import warnings
-from functools import cached_property
+from functools import cache, cached_property
+from inspect import getattr_static
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,11 @@ from fastml._core.types import Data
 FORMAT = 2
 
 
+@cache
+def _cached_names(kind: type) -> list[str]:
+    return [name for name in dir(kind) if isinstance(getattr_static(kind, name), cached_property)]
+
+
 class Estimator(BaseEstimator):
     """Keep what a fit learns in plain arrays, and what is derived from them in a `cached_property`.
 
@@ -25,8 +31,6 @@ class Estimator(BaseEstimator):
     _accepts_sparse: ClassVar[bool] = False
     #: Whether `fit` works on Dask collections, and converts a mapped file block by block.
     _accepts_chunks: ClassVar[bool] = False
-    #: Whether predicting or transforming costs so little that converting the input would dominate.
-    _reads_rows_once: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -42,16 +46,16 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = self._accepts_sparse
         return tags
 
-    def _is_derived(self, name: str) -> bool:
-        return isinstance(getattr(type(self), name, None), cached_property)
+    def _underived(self) -> dict[str, Any]:
+        """Return the attributes that are not cached properties."""
+        state = self.__dict__.copy()  # Another thread may be filling a cache.
+        for name in _cached_names(type(self)):
+            state.pop(name, None)
+        return state
 
     def _set_fitted(self, table: Table, **fitted: Any) -> None:
         """Replace all that an earlier fit left by `fitted` and the table's width and names, in one step."""
-        state = {
-            name: value
-            for name, value in self.__dict__.items()
-            if not (name.endswith("_") or self._is_derived(name))
-        }
+        state = {name: value for name, value in self._underived().items() if not name.endswith("_")}
         state["n_features_in_"] = table.values.shape[1]
         if table.names is not None:
             state["feature_names_in_"] = np.array(table.names, dtype=object)
@@ -59,8 +63,7 @@ class Estimator(BaseEstimator):
 
     def _update_fitted(self, **fitted: Any) -> None:
         """Change some fitted attributes in one step, as a later `partial_fit` does."""
-        kept = {name: value for name, value in self.__dict__.items() if not self._is_derived(name)}
-        self.__dict__ = kept | fitted
+        self.__dict__ = self._underived() | fitted
 
     def _require_fitted(self) -> None:
         if "n_features_in_" not in self.__dict__:
@@ -68,7 +71,8 @@ class Estimator(BaseEstimator):
 
     def _check_table(self, X: Data) -> Table:
         """Return `X` as a Table, if it is in a form that this estimator reads."""
-        return check_table(X, sparse=self._accepts_sparse, chunks=self._accepts_chunks)
+        n_jobs = self.__dict__.get("n_jobs")
+        return check_table(X, sparse=self._accepts_sparse, chunks=self._accepts_chunks, n_jobs=n_jobs)
 
     def _check_input(self, X: Data) -> Table:
         """Return `X` as a Table with the columns that the fit saw."""
@@ -118,8 +122,7 @@ class Estimator(BaseEstimator):
             raise ValueError(f"This stored {type(self).__name__} is damaged: {what}.")
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in self.__dict__.items() if not self._is_derived(name)}
-        return state | {"format": FORMAT}
+        return self._underived() | {"format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)

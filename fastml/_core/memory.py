@@ -1,18 +1,22 @@
 """Refusing a request that cannot fit, before anything is allocated."""
 
 import os
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 # Where the system does not say. Above any real use, so it only stops the absurd.
 ASSUMED_BYTES = 2**40
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @cache
 def machine_bytes() -> int:
-    """Return the size of this machine's memory."""
-    if not hasattr(os, "sysconf"):
-        return ASSUMED_BYTES
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    """Return the size of this machine's memory, or of a container's share of it."""
+    size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else ASSUMED_BYTES
+    with suppress(OSError, ValueError):  # No container, or the word "max".
+        size = min(size, int(CONTAINER_LIMIT.read_text()))
+    return size
 
 
 def require_memory(n_bytes: int, what: str, remedy: str) -> None:

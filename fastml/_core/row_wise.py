@@ -1,4 +1,4 @@
-"""Predicting and transforming chunk by chunk: lazily for Dask, in slabs where a copy would be large."""
+"""Predicting and transforming chunk by chunk: lazily for Dask, in slabs for a mapped file."""
 
 from collections.abc import Callable
 from copy import copy
@@ -9,7 +9,8 @@ import numpy as np
 from sklearn import get_config
 
 from fastml._core.chunked import is_dask
-from fastml._core.mapped import SLAB_ENTRIES, MappedRows, streamed
+from fastml._core.frames import float_type
+from fastml._core.mapped import FEWEST_ENTRIES, MappedRows
 from fastml._core.types import Array, Data
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -20,21 +21,17 @@ def row_wise(method: Method) -> Method:
 
     @wraps(method)
     def by_chunks(self: Any, X: Data, *arguments: Any, **options: Any) -> Any:
-        if type(X) is np.ndarray and X.dtype.kind == "f":
+        if type(X) is np.ndarray:
             return method(self, X, *arguments, **options)
         if is_dask(X):
             return _lazily(self, method.__name__, X, arguments, options)
-        if isinstance(X, np.memmap):
-            X = MappedRows(X) if X.ndim == 2 and X.size > SLAB_ENTRIES else np.asarray(X)
-        elif self._reads_rows_once:
-            X = streamed(X)
-        if not isinstance(X, MappedRows):
+        if not isinstance(X, np.memmap):
             return method(self, X, *arguments, **options)
-        first = method(self, X.take(np.arange(1)), *arguments, **options)
-        # Slow work has its own threads, and a slab of it on another thread would outlast Ctrl-C.
-        n_jobs = self.n_jobs if self._reads_rows_once else 1
-        return X.map_rows(
-            lambda slab: method(self, slab, *arguments, **options), first.shape[1:], first.dtype, n_jobs
+        if X.ndim != 2 or X.size <= FEWEST_ENTRIES:
+            return method(self, np.asarray(X), *arguments, **options)
+        first = method(self, np.array(X[:1]), *arguments, **options)
+        return MappedRows(X).map_rows(
+            lambda slab: method(self, slab, *arguments, **options), first.shape[1:], first.dtype
         )
 
     return cast(Method, by_chunks)
@@ -74,5 +71,4 @@ def _row_of_zeros(X: Any) -> Any:
         return np.zeros((1, X.shape[1]), X.dtype)
     import pandas  # A Dask frame has brought it.
 
-    single = all(dtype == np.float32 for dtype in X.dtypes)
-    return pandas.DataFrame(np.zeros((1, len(X.columns)), np.float32 if single else float), columns=X.columns)
+    return pandas.DataFrame(np.zeros((1, len(X.columns)), float_type(X)), columns=X.columns)

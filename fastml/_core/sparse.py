@@ -1,13 +1,13 @@
 """Sparse input, in the one form that kernels read."""
 
+from copy import copy
 from functools import partial
-from operator import and_
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 
-from fastml._core.blocks import reduce_blocks
+from fastml._core.blocks import for_blocks, reduce_blocks
 from fastml._core.compile import kernel
 from fastml._core.types import Array, Indices, Matrix, Vector
 
@@ -15,6 +15,11 @@ from fastml._core.types import Array, Indices, Matrix, Vector
 MOST_COLUMNS = 2**31 - 1
 # An entry's value, its index, and the scattered read or write that it causes.
 COST_OF_ENTRY = 4
+COST_OF_SORTING = 20
+#: What is known of compressed rows: nothing, that kernels stay in bounds, or all that `SparseRows` promises.
+UNCHECKED, IN_RANGE, TIDY = range(3)
+# NumPy sorts a longer row faster than its entries can be compared with each other.
+LONGEST_RANKED = 400
 
 
 class SparseRows(NamedTuple):
@@ -45,16 +50,28 @@ def row_cost(X: Matrix | SparseRows) -> float:
     return 1 + COST_OF_ENTRY * len(X.data) / X.shape[0] if isinstance(X, SparseRows) else X.shape[1]
 
 
-def to_sparse_rows(matrix: Any, argument: str) -> SparseRows:
-    """Return a 2-D SciPy matrix or array as SparseRows, copying only what is not in that form already."""
+def to_sparse_rows(
+    matrix: Any, argument: str, n_jobs: int | None = None, *, any_order: bool = False
+) -> SparseRows:
+    """Return a 2-D SciPy matrix or array as SparseRows, copying only what is not in that form already.
+
+    With `any_order`, for a plain product, a row's columns may stay unsorted and repeated.
+    """
     if matrix.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {argument} has dtype {matrix.dtype}.")
     if matrix.shape[1] > MOST_COLUMNS:
         raise ValueError(f"{argument} has {matrix.shape[1]:,} columns; the limit is {MOST_COLUMNS:,}.")
-    if not (matrix.format == "csr" and _is_tidy(matrix)):
-        matrix = _tidy_copy(matrix, argument)
-    data: Vector = np.ascontiguousarray(matrix.data, _float_type(matrix)).view()
-    indices = np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32)
+    state = _state_of(matrix, n_jobs) if matrix.format == "csr" else UNCHECKED
+    if state == UNCHECKED:
+        try:
+            matrix = _checked_rows(matrix)
+        except ValueError as error:
+            raise ValueError(f"{argument} is not a well-formed sparse matrix: {error}") from None
+        state = _state_of(matrix, n_jobs)
+    if state != TIDY and not any_order:
+        matrix = _tidy_copy(matrix, n_jobs)
+    data: Vector = np.require(matrix.data, _float_type(matrix), "CAE").view()
+    indices = np.require(matrix.indices, np.int32, "CAE").view(np.uint32)
     indptr = matrix.indptr.astype(np.int64)
     for array in (data, indices, indptr):
         array.setflags(write=False)
@@ -65,49 +82,88 @@ def _float_type(matrix: Any) -> type:
     return np.float32 if matrix.dtype == np.float32 else np.float64
 
 
-def _is_tidy(matrix: Any) -> bool:
+def _state_of(matrix: Any, n_jobs: int | None) -> int:
     # SciPy's own flags go stale when a user edits the arrays, and its checks take two serial passes.
-    (n_rows, n_columns), indptr = matrix.shape, matrix.indptr.astype(np.int64)
+    (n_rows, n_columns), indptr, indices = matrix.shape, matrix.indptr.astype(np.int64), matrix.indices
     if not (
-        len(indptr) == n_rows + 1 and indptr[0] == 0 and indptr[-1] == len(matrix.indices) == len(matrix.data)
+        indptr.shape == (n_rows + 1,)
+        and indptr[0] == 0
+        and indices.shape == matrix.data.shape == (indptr[-1],)
+        and indices.dtype in (np.int32, np.int64)
     ):
-        return False
-    check = partial(_rows_are_tidy, np.ascontiguousarray(matrix.indices), n_columns)
-    return reduce_blocks(
-        check, and_, (indptr[:-1], indptr[1:]), 4 + len(matrix.data) / max(1, 2 * n_rows), None
-    )
+        return UNCHECKED
+    check = partial(_state_of_rows, np.require(indices, None, "CAE"), n_columns)
+    return reduce_blocks(check, min, (indptr[:-1], indptr[1:]), 4 + len(indices) / max(1, 2 * n_rows), n_jobs)
 
 
 @kernel
-def _rows_are_tidy(
+def _state_of_rows(
     indices: Array, n_columns: int, starts: Indices, stops: Indices, start: int, stop: int
-) -> bool:
-    """Return whether each row's columns are in range and strictly rising."""
+) -> int:
     falls = 0
     for row in range(start, stop):
-        first, last = starts[row], stops[row] - 1
-        if not 0 <= first <= last + 1 <= len(indices):
-            return False
-        if first <= last:
-            if indices[first] < 0 or indices[last] >= n_columns:
-                return False
-            falls -= first > starts[start] and indices[first] <= indices[first - 1]
+        first = starts[row]
+        if not 0 <= first <= stops[row] <= len(indices):
+            return UNCHECKED
+        if starts[start] < first < stops[row]:
+            falls -= indices[first] <= indices[first - 1]
     # One vectorised loop over the block; the falls from one row to the next were taken off above.
     block = indices[starts[start] : stops[stop - 1]]
-    earlier, later = block[:-1], block[1:]
+    if not len(block):
+        return TIDY
+    earlier, later, low, high = block[:-1], block[1:], block[0], block[0]
     for i in range(len(later)):
         falls += later[i] <= earlier[i]
-    return falls == 0
+        low, high = min(low, later[i]), max(high, later[i])
+    return UNCHECKED if low < 0 or high >= n_columns else IN_RANGE if falls else TIDY
 
 
-def _tidy_copy(matrix: Any, argument: str) -> Any:
-    try:
-        matrix = matrix.copy()
-        if hasattr(matrix, "check_format"):
-            matrix.check_format(full_check=True)
-    except ValueError as error:
-        raise ValueError(f"{argument} is not a well-formed sparse matrix: {error}") from None
-    matrix = matrix.astype(_float_type(matrix), copy=False).tocsr()
-    matrix.has_sorted_indices = matrix.has_canonical_format = False
-    matrix.sum_duplicates()
-    return matrix
+def _checked_rows(matrix: Any) -> Any:
+    """Return well-formed compressed rows, which may share the caller's arrays."""
+    if matrix.format == "coo":
+        matrix = coo_array((matrix.data, (matrix.row, matrix.col)), matrix.shape)  # This checks them.
+    elif matrix.format not in ("csr", "csc", "bsr"):
+        matrix = matrix.tocsr()
+    matrix = copy(matrix)
+    if matrix.format != "coo":
+        # SciPy's conversions trust the indices, and its check passes over a matrix that claims no entries.
+        if matrix.indices.dtype.kind not in "iu" or (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+            raise ValueError("indices must be whole numbers, and indptr must never fall")
+        matrix.check_format(full_check=True)
+    return matrix.tocsr()
+
+
+def _tidy_copy(rows: Any, n_jobs: int | None) -> csr_array:
+    """Return a copy with each row's columns sorted and distinct. Text vectorisers leave them unsorted."""
+    indptr = rows.indptr.astype(np.int64)
+    given = np.require(rows.data, _float_type(rows), "CAW"), np.require(rows.indices, np.int32, "CAW")
+    data, indices = np.empty_like(given[0]), np.full_like(given[1], -1)
+
+    def sort(_starts: Indices, start: int, stop: int) -> None:
+        _sort_short_rows(*given, indptr, data, indices, start, stop)
+        for row in start + np.flatnonzero(np.diff(indptr[start : stop + 1]) > LONGEST_RANKED):
+            entries = slice(indptr[row], indptr[row + 1])
+            order = given[1][entries].argsort()
+            data[entries], indices[entries] = given[0][entries][order], given[1][entries][order]
+
+    for_blocks(sort, (indptr[:-1],), 4 + COST_OF_SORTING * len(data) / max(1, rows.shape[0]), n_jobs)
+    tidy = SparseRows(data, indices, indptr, rows.shape).to_scipy()
+    if _state_of(tidy, n_jobs) != TIDY:
+        tidy.sum_duplicates()
+    return tidy
+
+
+@kernel
+def _sort_short_rows(
+    data: Vector, indices: Array, indptr: Indices, new_data: Vector, new_indices: Array, start: int, stop: int
+) -> None:
+    """An entry's place is the count of those that go before it: more steps than a sort, but in vectors."""
+    for row in range(start, stop):
+        first, columns = indptr[row], indices[indptr[row] : indptr[row + 1]]
+        for entry in range(len(columns) if len(columns) <= LONGEST_RANKED else 0):
+            column, place = columns[entry], np.int32(0)
+            for other in range(len(columns)):
+                place = np.int32(place + (columns[other] < column))
+            while new_indices[first + place] == column:  # A repeated column.
+                place += 1
+            new_data[first + place], new_indices[first + place] = data[first + entry], column

@@ -1,6 +1,5 @@
 """From a user's array, list or frame to the float matrix that kernels read."""
 
-import sys
 from functools import partial
 from operator import add
 from typing import Any
@@ -9,13 +8,16 @@ import numpy as np
 from scipy.sparse import issparse
 
 from fastml._core.blocks import reduce_blocks
+from fastml._core.cells import FLOATS as FLOATS
+from fastml._core.cells import column_label, is_readable, to_floats
 from fastml._core.chunked import Chunked, is_dask
+from fastml._core.columns import gather
 from fastml._core.compile import kernel
+from fastml._core.frames import as_one_array, column_names, frame_to_array, libraries, series_to_array
 from fastml._core.mapped import MappedRows
 from fastml._core.sparse import SparseRows, to_sparse_rows
 from fastml._core.types import Array, Data, Matrix, Vector
 
-FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
 class Table:
@@ -26,14 +28,16 @@ class Table:
     is not finite; anything else calls it first.
     """
 
-    __slots__ = ("argument", "names", "values")
+    __slots__ = ("argument", "copy", "names", "values")
 
-    def __init__(self, values: Any, names: list[str] | None, argument: str) -> None:
+    def __init__(self, values: Any, names: list[str] | None, argument: str, copy: Matrix | None = None) -> None:
         self.values, self.names, self.argument = values, names, argument
+        #: If the data had to be converted, `values` as a writable array, to keep or overwrite.
+        self.copy = copy
 
     def column(self, index: int) -> str:
         """Return how messages refer to a column."""
-        return f"column {index}" if self.names is None else f"column {self.names[index]!r}"
+        return column_label(self.names, index)
 
     def require_finite(self, n_jobs: int | None = None, *, allow_nan: bool = False) -> None:
         """Raise ValueError, naming the column and row, if a value is infinite or NaN."""
@@ -102,39 +106,41 @@ def check_table(
     *,
     one_dimension: str | None = None,
     sparse: bool = False,
+    any_order: bool = False,
     chunks: bool = False,
+    n_jobs: int | None = None,
 ) -> Table:
     """Return `data` as a Table, without a copy if it already holds floats in C or Fortran order.
 
     1-D data are refused unless `one_dimension` says whether they are a "column" or a "row".
+    `any_order` is that of `to_sparse_rows`.
     """
-    names = None
+    names = copy = None
     if type(data) is np.ndarray:
         values = data
+    elif libraries(type(data))[0]:
+        names, values = column_names(data, argument), as_one_array(data)
+        if values is None:
+            _require_rows_and_columns(data.shape, argument)
+            values = copy = gather(data, names, argument, n_jobs)
+    elif isinstance(data, Table):
+        return data
     elif sparse and issparse(data):
         _require_rows_and_columns(data.shape, argument)
-        return Table(to_sparse_rows(data, argument), None, argument)
-    elif chunks and (is_dask(data) or isinstance(data, MappedRows) or _needs_converting(data)):
-        return _chunked_table(data, argument)
+        return Table(to_sparse_rows(data, argument, n_jobs, any_order=any_order), None, argument)
+    elif isinstance(data, MappedRows):
+        return _chunked_table(data, data.names, argument)
+    elif chunks and (is_dask(data) or (isinstance(data, np.memmap) and not is_readable(data))):
+        rows = dask_rows(data) if is_dask(data) else MappedRows(data)
+        return _chunked_table(rows, column_names(data, argument), argument)
     else:
-        names = _column_names(data, argument)
-        values = to_array(data, argument)
+        names, values = column_names(data, argument), to_array(data, argument)
     if values.ndim == 1 and one_dimension is not None:
         values = values[:, None] if one_dimension == "column" else values[None, :]
     _require_rows_and_columns(values.shape, argument)
-    table = Table(values, names, argument)
-    if values.dtype not in FLOATS:
-        values = _to_floats(table)
-    if not (values.flags.forc and values.flags.aligned):
-        values = values.copy(order="K")
-    table.values = read_only(values)
-    return table
-
-
-def _needs_converting(data: Data) -> bool:
-    return isinstance(data, np.memmap) and not (
-        data.dtype in FLOATS and data.flags.forc and data.flags.aligned
-    )
+    if not is_readable(values):
+        values = copy = to_floats(values, names, argument, n_jobs)
+    return Table(read_only(values), names, argument, copy)
 
 
 def dask_rows(data: Data) -> Chunked:
@@ -144,68 +150,51 @@ def dask_rows(data: Data) -> Chunked:
     return DaskRows(data)
 
 
-def _chunked_table(data: Data, argument: str) -> Table:
-    rows: Chunked
-    if isinstance(data, MappedRows):
-        rows, data = data, data.source
-    else:
-        rows = dask_rows(data) if is_dask(data) else MappedRows(data)
+def _chunked_table(rows: Chunked, names: list[str] | None, argument: str) -> Table:
     _require_rows_and_columns(rows.shape, argument)
     dtype = np.float32 if rows.dtype.type is np.float32 else np.float64
-    values = rows.then(partial(_chunk_values, argument, dtype), rows.shape[1:], dtype)
-    return Table(values, _column_names(data, argument), argument)
+    return Table(rows.then(partial(_chunk_values, argument, dtype), rows.shape[1:], dtype), names, argument)
 
 
 def _chunk_values(argument: str, dtype: Any, chunk: Data) -> Matrix:
-    return read_only(check_table(chunk, argument).values.astype(dtype, copy=False))
+    return read_only(check_table(chunk, argument, n_jobs=1).values.astype(dtype, copy=False))
 
 
 def to_array(data: Data, argument: str) -> Array:
     """Return any dense container as an ndarray, refusing those that would lose something on the way."""
     if isinstance(data, np.ndarray):
-        if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-            raise ValueError(
-                f"{argument} has masked entries. Drop or fill them, as with {argument}.filled(...)."
-            )
+        _require_no_mask(data, argument)
         return np.asarray(data)
     if data is None:
         raise ValueError(f"Expected array-like (array or non-string sequence) for {argument}, got None.")
+    if isinstance(data, list | tuple):
+        return _list_to_array(data, argument)
     if issparse(data):
         raise TypeError(f"{argument} is sparse, but dense data is required here. Pass {argument}.toarray().")
     if is_dask(data):
         raise TypeError(
             f"{argument} is a Dask collection, not supported here. If it fits, pass {argument}.compute()."
         )
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(data, pandas.DataFrame):
-        return _frame_to_array(data)
+    frame, series = libraries(type(data))
+    return frame_to_array(data) if frame else series_to_array(data) if series else np.asarray(data)
+
+
+def _require_no_mask(data: Data, argument: str) -> None:
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        raise ValueError(f"{argument} has masked entries. Drop or fill them, as with {argument}.filled(...).")
+
+
+def _list_to_array(data: Any, argument: str) -> Array:
     try:
-        return np.asarray(data)
+        values = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{argument} is not a table with rows of equal length: {error}") from None
-
-
-def _frame_to_array(frame: Any) -> Array:
-    first_row = frame.iloc[:1].to_numpy() if len(frame) > 1000 else frame.to_numpy()
-    if first_row.dtype == object and all(dtype.kind in "biuf" for dtype in frame.dtypes):
-        # Nullable or boolean columns: pandas would box every cell unless told the type.
-        return frame.to_numpy(dtype=np.float64, na_value=np.nan)
-    return first_row if len(first_row) == len(frame) else frame.to_numpy()
-
-
-def _column_names(data: Data, argument: str) -> list[str] | None:
-    columns = getattr(data, "column_names", None) if type(data).__name__ == "Table" else None
-    columns = getattr(data, "columns", None) if columns is None else columns
-    if columns is None:
-        return None
-    names = columns.tolist() if hasattr(columns, "tolist") else list(columns)
-    text = sum(isinstance(name, str) for name in names)
-    if 0 < text < len(names):
-        raise TypeError(
-            f"{argument} has column names that are strings and others that are not. "
-            f"Make them all strings: {argument}.columns = {argument}.columns.astype(str)."
-        )
-    return names if text else None
+    if values.ndim == 2 and np.ma.MaskedArray in map(type, data):
+        for row in data:
+            _require_no_mask(row, argument)
+    if values.ndim == 1 and values.dtype.kind == "U" and any(cell != cell for cell in set(data)):
+        return np.array(data, object)  # NumPy has turned a missing label into the text "nan".
+    return values
 
 
 def _require_rows_and_columns(shape: tuple[int, ...], argument: str) -> None:
@@ -219,32 +208,3 @@ def _require_rows_and_columns(shape: tuple[int, ...], argument: str) -> None:
         raise ValueError(
             f"{argument} is empty: it has 0 {kind} (shape={shape}) while a minimum of 1 is required."
         )
-
-
-def _to_floats(table: Table) -> Matrix:
-    values = table.values
-    if values.dtype.kind in "biuf":
-        return values.astype(np.float32 if values.dtype.type is np.float32 else np.float64)
-    floats = np.empty(values.shape, order="F")
-    for index in range(values.shape[1]):
-        floats[:, index] = to_numbers(values[:, index], f"{table.argument}, {table.column(index)},")
-    return floats
-
-
-def to_numbers(cells: Array, place: str) -> Vector:
-    """Return cells of any dtype as float64, with missing ones as NaN. `place` names them in errors."""
-    if cells.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {place} has dtype {cells.dtype}.")
-    if cells.dtype.kind in "Mm":
-        raise ValueError(f"{place} holds dates or durations. Convert them to numbers, such as seconds.")
-    pandas = sys.modules.get("pandas")
-    if cells.dtype == object and pandas is not None:
-        cells = np.where(pandas.isna(cells), np.nan, cells)
-    try:
-        return cells.astype(np.float64)
-    except ValueError as error:
-        raise ValueError(
-            f"{place} holds text ({error}). Drop it, or encode it with sklearn.preprocessing.OneHotEncoder."
-        ) from None
-    except (TypeError, OverflowError) as error:
-        raise TypeError(f"{place} holds something that is not a number: {error}") from None

@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from fastml._core.table import read_only, to_array, to_numbers
+from fastml._core.cells import to_numbers
+from fastml._core.frames import text_codes
+from fastml._core.table import read_only, to_array
 from fastml._core.types import Array, Data, Indices, Vector
 
 
@@ -84,8 +86,10 @@ def encode_labels(labels: Array, argument: str = "y") -> tuple[Array, Indices]:
     kind = labels.dtype.kind
     if kind == "c":
         raise ValueError(f"Complex data not supported: {argument} has dtype {labels.dtype}.")
-    if kind == "O":
+    if kind in "OT":
         return _encode_objects(labels, argument)
+    if kind in "Mm" and np.isnat(labels).any():
+        raise _missing_label(argument, int(np.isnat(labels).argmax()), "NaT")
     whole = labels
     if kind == "f":
         _require_finite(labels, argument)
@@ -109,22 +113,36 @@ def encode_labels(labels: Array, argument: str = "y") -> tuple[Array, Indices]:
 
 def _encode_objects(labels: Array, argument: str) -> tuple[Array, Indices]:
     cells = labels.tolist()
-    distinct = set(cells)
-    for label in distinct:
-        if not isinstance(label, str):
-            raise ValueError(
-                f"Unknown label type: {argument} has dtype object and holds {label!r} in row "
-                f"{next(row for row, cell in enumerate(cells) if cell is label)}. Drop rows with a missing "
-                "label, and make the rest all strings or an array of integers."
-            )
-    classes = sorted(distinct)
+    if not all(issubclass(kind, str) for kind in set(map(type, cells))):
+        _refuse_labels(cells, argument)
+    classes = sorted(set(cells))
     position = {label: index for index, label in enumerate(classes)}
-    return np.array(classes, dtype=object), np.fromiter(map(position.get, cells), np.intp, len(cells))
+    return np.array(classes, labels.dtype), np.fromiter(map(position.get, cells), np.intp, len(cells))
+
+
+def _refuse_labels(cells: list[Any], argument: str) -> NoReturn:
+    odd = [(row, cell) for row, cell in enumerate(cells) if not isinstance(cell, str)]
+    for row, cell in odd:
+        if type(cell).__name__ in ("NoneType", "NAType", "NaTType") or (isinstance(cell, float) and cell != cell):
+            raise _missing_label(argument, row, cell)
+    raise ValueError(
+        f"Unknown label type: {argument} has dtype object and holds {odd[0][1]!r} in row {odd[0][0]}. "
+        f"Make the labels all strings, or give them their own dtype, as with {argument}.astype(int)."
+    )
+
+
+def _missing_label(argument: str, row: int, cell: object) -> ValueError:
+    return ValueError(f"Input {argument} contains NaN (a missing label, {cell}) in row {row}. Drop such rows.")
 
 
 def check_classes(data: Data, n_rows: int) -> tuple[Array, Indices]:
     """Return the classes of `y` and each row's position among them, requiring two classes or more."""
-    classes, codes = encode_labels(check_rows(data, n_rows))
+    coded = text_codes(data)
+    if coded is None or not all(isinstance(label, str) for label in coded[0]):
+        classes, codes = encode_labels(check_rows(data, n_rows))
+    else:
+        classes, places = encode_labels(coded[0])
+        codes = places[check_rows(coded[1], n_rows)]
     return require_two_classes(classes), codes
 
 

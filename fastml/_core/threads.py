@@ -3,7 +3,8 @@
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from numbers import Integral
 
@@ -54,23 +55,35 @@ def run_tasks(task: Callable[[int], object], count: int, n_jobs: int | None) -> 
         return
 
     indices = iter(range(count))
-    stop = threading.Event()
+    errors: list[BaseException] = []
 
     def work() -> None:
-        try:
-            for index in indices:
-                if stop.is_set():
-                    return
-                task(index)
-        except BaseException:
-            stop.set()
-            raise
+        for index in indices:
+            if errors:
+                return
+            task(index)
 
-    futures = [_pool().submit(work) for _ in range(extra_threads)]
+    def assist(turn: threading.Lock) -> None:
+        if turn.acquire(blocking=False):
+            try:
+                work()
+            except BaseException as error:
+                errors.append(error)
+            turn.release()
+
+    turns = [threading.Lock() for _ in range(extra_threads)]
     try:
+        # The pool takes no work once the main thread has ended, or if the system refuses it a thread.
+        with suppress(RuntimeError):
+            for turn in turns:
+                _pool().submit(assist, turn)
         work()
-    finally:
-        started = [future for future in futures if not future.cancel()]
-        wait(started)
-    for future in started:
-        future.result()
+    except BaseException as error:
+        errors.insert(0, error)
+    for turn in turns:
+        turn.acquire()  # Waits for a thread that has started, and shuts out one that has not.
+    if errors:
+        try:
+            raise errors[0]
+        finally:
+            errors.clear()  # Or the error and its frames, with their data, would keep each other alive.

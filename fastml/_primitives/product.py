@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 
 from fastml._core.blocks import reduce_blocks
+from fastml._core.columns import Columns, column_of, reading_columns
 from fastml._core.compile import helper, kernel
 from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.table import read_only
 from fastml._core.types import Array, Matrix, Vector
 from fastml._primitives.access import entry, load, store
 from fastml._primitives.chunks import copy_shifted, prefetch_part
-from fastml._primitives.rows import add_scaled, dot, row_of
+from fastml._primitives.rows import dot, row_of
 from fastml._primitives.tile import TILE_ROWS, aligned_zeros, dot_tile, round_up, tile_columns
 
 # Up to this many outputs, or rows, one dot product each beats padding them to a tile.
 FEW_OUTPUTS, FEW_ROWS = 2, 16
+# Starting a dot product, and packing weights for tiles, cost as much as this many multiply-adds.
+COST_OF_DOT, COST_OF_PACKING = 16, 40_000
 # Rows up to this long are done before a vector's lanes could be added up.
 FEW_COLUMNS = 7
 CHUNK_ROWS = 8 * TILE_ROWS
@@ -45,19 +48,24 @@ def multiply(
     if not n_outputs:
         return out, False
     sparse = isinstance(X, SparseRows)
-    if n_rows > FEW_ROWS and not sparse and (n_outputs > FEW_OUTPUTS or origin is not None):
+    small = n_rows <= FEW_ROWS or n_rows * n_outputs * (n_columns + COST_OF_DOT) < COST_OF_PACKING
+    if not small and not sparse and (n_outputs > FEW_OUTPUTS or origin is not None):
         work = partial(_block_by_tiles, *pack_weights(weights, offsets, origin, dtype))
         cost = n_columns + n_outputs + n_columns * n_outputs / 8
         return out, reduce_blocks(work, and_, (X, out), cost, n_jobs, CHUNK_ROWS)
     if origin is not None:
         X = read_only(np.subtract(X, origin, dtype=np.float64, order="C"))
-    by_rows = _by_short_rows if not sparse and n_columns <= FEW_COLUMNS and n_outputs == 1 else _by_rows
-    work = partial(
-        by_rows if sparse or X.flags.c_contiguous else _block_by_columns,
-        read_only(np.ascontiguousarray(weights, np.float64)),
-        offsets.astype(np.float64),
-    )
+    arguments = read_only(np.ascontiguousarray(weights, np.float64)), offsets.astype(np.float64)
+    work = reading_columns(partial(_block_by_layout, *arguments))
     return out, reduce_blocks(work, and_, (X, out), (row_cost(X) + 4) * n_outputs, n_jobs)
+
+
+def _block_by_layout(weights: Matrix, offsets: Vector, X: Any, out: Matrix, start: int, stop: int) -> bool:
+    dense = isinstance(X, np.ndarray)
+    if isinstance(X, Columns) or (dense and not X.flags.c_contiguous):
+        return _by_columns(weights, offsets, X, out, np.empty(RUN_ROWS), start, stop)
+    short = dense and X.shape[1] <= FEW_COLUMNS and len(weights) == 1
+    return (_by_short_rows if short else _by_rows)(weights, offsets, X, out, start, stop)
 
 
 @helper
@@ -92,28 +100,35 @@ def _by_short_rows(weights: Matrix, offsets: Vector, X: Matrix, out: Matrix, sta
     return finite
 
 
-def _block_by_columns(
-    weights: Matrix, offsets: Vector, X: Matrix, out: Matrix, start: int, stop: int
-) -> bool:
-    return _by_columns(weights, offsets, X.T, out, np.empty(RUN_ROWS), start, stop)
-
-
 @kernel
 def _by_columns(
-    weights: Matrix, offsets: Vector, columns: Matrix, out: Matrix, sums: Vector, start: int, stop: int
+    weights: Matrix, offsets: Vector, X: Any, out: Matrix, sums: Vector, start: int, stop: int
 ) -> bool:
     finite = True
     for first in range(start, stop, len(sums)):
-        count = min(len(sums), stop - first)
+        last = min(first + len(sums), stop)
         for output in range(len(weights)):
-            for row in range(count):
+            for row in range(last - first):
                 sums[row] = offsets[min(output, len(offsets) - 1)]
-            for column in range(len(columns)):
-                add_scaled(sums, weights[output, column], columns[column][first : first + count])
-            for row in range(count):
-                out[first + row, output] = sums[row]
+            for column in range(0, X.shape[1], STREAMS):
+                _add_four_columns(sums, weights[output], X, column, first, last)
+            for row in range(last - first):
+                out[np.uintp(first + row), output] = sums[row]
                 finite &= abs(sums[row]) < np.inf
     return finite
+
+
+@helper
+def _add_four_columns(sums: Vector, weights: Vector, X: Any, column: int, first: int, last: int) -> None:
+    """Past the last column, that one is read again with weight zero."""
+    top = len(weights) - 1
+    a, b = column_of(X, column)[first:last], column_of(X, min(column + 1, top))[first:last]
+    c, d = column_of(X, min(column + 2, top))[first:last], column_of(X, min(column + 3, top))[first:last]
+    of_a, of_b = weights[column], weights[column + 1] if column + 1 <= top else 0.0
+    of_c = weights[column + 2] if column + 2 <= top else 0.0
+    of_d = weights[column + 3] if column + 3 <= top else 0.0
+    for row in range(len(a)):
+        sums[row] += (of_a * a[row] + of_b * b[row]) + (of_c * c[row] + of_d * d[row])
 
 
 def pack_weights(

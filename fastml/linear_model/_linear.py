@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from fastml._core.blocks import for_blocks
 from fastml._core.compile import kernel
 from fastml._core.estimator import Estimator
+from fastml._core.mapped import streamed
 from fastml._core.row_wise import row_wise
-from fastml._core.table import Table
+from fastml._core.table import Table, check_table
 from fastml._core.types import Array, Data, Indices, Matrix
 from fastml._primitives.product import multiply
 from fastml.metrics._scored import Classifier, Regressor
@@ -35,10 +37,11 @@ class LinearModel(Estimator):
     intercept_: Any
     n_jobs: int | None = None
     _accepts_sparse = True
-    _reads_rows_once = True
 
     def _scores(self, X: Data) -> Matrix:
-        return linear_scores(self._check_input(X), self.coef_, self.intercept_, self.n_jobs)
+        if type(X) is not np.ndarray and issparse(X):
+            X = check_table(X, sparse=True, any_order=True, n_jobs=self.n_jobs)
+        return linear_scores(self._check_input(streamed(X)), self.coef_, self.intercept_, self.n_jobs)
 
 
 class LinearRegressor(Regressor, LinearModel):

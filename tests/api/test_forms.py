@@ -132,21 +132,26 @@ def test_tables_from_files(read, data_folder):
     )
 
 
-@pytest.mark.parametrize(
-    "name", ["GradientDescentRegressor", "LinearRegression", "MinMaxScaler", "PCA", "Ridge"]
-)
-@pytest.mark.parametrize("library", [pd, pl])
-def test_large_frames_of_mixed_columns_are_read_in_blocks(name, library, monkeypatch):
-    monkeypatch.setattr("fastml._core.mapped.SLAB_ENTRIES", 100)
-    X, y = make_data(name)
-    columns = {"a": X[:, 0].astype(int), "b": X[:, 1].astype(np.float32), "c": X[:, 2].copy(), "d": X[:, 3]}
-    assert isinstance(streamed(library.DataFrame(columns)), MappedRows)
-    model = make(name).fit(library.DataFrame(columns), y)
+LONG_FRAMES = {
+    "pandas floats": lambda columns: pd.DataFrame(columns, copy=False),
+    "pandas mixed": lambda columns: pd.DataFrame(columns).astype({"a": int, "b": np.float32, "d": "Int8"}),
+    "polars chunks": lambda columns: pl.concat([pl.DataFrame(columns)[:7001], pl.DataFrame(columns)[7001:]]),
+}
+
+
+@pytest.mark.parametrize("name", sorted(SUPPORTED["Dask"] - {"KNeighborsClassifier", "KNeighborsRegressor"}))
+@pytest.mark.parametrize("form", LONG_FRAMES)
+def test_long_frames_of_separate_columns(name, form, monkeypatch):
+    monkeypatch.setattr("fastml._core.mapped.FEWEST_ENTRIES", 100)
+    X, y = make_data(name, 20_000)
+    columns, settings = dict(zip(NAMES, map(np.copy, X.T), strict=True)), {"init": X[:3]}
+    frame = LONG_FRAMES[form](columns)
+    assert isinstance(streamed(frame), MappedRows)
+    model = make(name, **settings).fit(frame, y)
     assert model.feature_names_in_.tolist() == NAMES
-    np.testing.assert_allclose(
-        output(model, library.DataFrame(columns)), output(make(name).fit(X, y), X), 1e-7
-    )
-    columns["c"][77] = np.inf
+    expected = output(make(name, **settings).fit(X, y), X)
+    np.testing.assert_allclose(output(model, frame), expected, rtol=0, atol=1e-6 * np.abs(expected).max())
+    columns["c"][17_777] = np.inf
     for call in (lambda data: model.fit(data, y), output_method(model)):
-        with pytest.raises(ValueError, match="infinity in column 'c', row 77"):
-            call(library.DataFrame(columns))
+        with pytest.raises(ValueError, match="infinity in column 'c', row 17777"):
+            call(LONG_FRAMES[form](columns))

@@ -98,3 +98,27 @@ def test_a_mapped_file_of_integers_is_converted_in_blocks(tmp_path):
         == file.sum(axis=0).tolist()
     )
     np.testing.assert_array_equal(Adder().fit(file).predict(file), file.sum(axis=1))
+
+
+def test_rows_and_targets_stay_together_when_their_source_has_no_fixed_order():
+    both = np.c_[X, Y]
+    array = da.from_array(both, chunks=(25, 4)).map_blocks(np.random.permutation, meta=both[:0])
+    frame = dd.from_pandas(FRAME.assign(y=Y), npartitions=2).map_partitions(lambda part: part.sample(frac=1))
+    for data, y in ((array[:, :3], array[:, 3]), (frame[["a", "b", "c"]], frame["y"])):
+        rows = check_table(data, chunks=True).values
+        sums = reduce_blocks(products, add, (rows, target_columns_beside(rows, y)[0]), 3, None)
+        assert sums.ravel().tolist() == (X.T @ Y).tolist()
+
+
+@pytest.mark.parametrize(
+    ("data", "y", "message"),
+    [
+        (da.ma.masked_equal(forms()[0], 0), Y, "masked"),
+        (da.from_array(X).map_blocks(lambda chunk: np.r_[chunk, chunk]), Y, r"shape \(100, 3\)"),
+        (da.from_array(X), da.from_array(Y).map_blocks(lambda chunk: chunk[:5]), r"shape \(5,\)"),
+    ],
+)
+def test_chunks_that_are_not_what_they_claim_are_refused(data, y, message):
+    rows = check_table(data, chunks=True).values
+    with pytest.raises(ValueError, match=message):
+        reduce_blocks(products, add, (rows, target_columns_beside(rows, y)[0]), 3, None)

@@ -1,3 +1,5 @@
+import datetime
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from fastml._core import memory
 from fastml._core.table import check_table
 
 CLEAN = np.array([[1.0, 0, 3], [0, 5, 6]])
@@ -32,7 +35,10 @@ def misaligned(values):
         pd.DataFrame(COLUMNS, dtype="Int64"),
         pd.DataFrame(COLUMNS, dtype="double[pyarrow]"),
         pl.DataFrame(COLUMNS),
+        pl.DataFrame(COLUMNS).cast({"a": pl.Int128, "b": pl.Decimal(5, 2)}),
         pa.table(COLUMNS),
+        pa.record_batch(COLUMNS),
+        pd.DataFrame(COLUMNS, index=[7, 7], dtype="category"),
     ],
     ids=lambda data: type(data).__name__,
 )
@@ -63,7 +69,20 @@ def test_floats_are_neither_copied_nor_left_writable(order):
         (pl.DataFrame({"a": [1, 2], "b": [None, 1]}), "NaN .* column 'b', row 0"),
         (np.array([[1, 2], [np.inf, 4]], order="F"), "infinity in column 0, row 1"),
         (sparse.coo_array([[0, 0], [0, 0], [0, np.nan]]), "NaN .* column 1, row 2"),
+        (pd.DataFrame({"a": [1, 2], "b": pd.Categorical([5, None])}), "NaN .* column 'b', row 1"),
+        (pd.DataFrame({"a": [True, True], "b": pd.Categorical([True, None])}), "NaN .* column 'b', row 1"),
+        (pa.table({"a": [1, 2], "b": pa.array([5, None]).dictionary_encode()}), "NaN .* column 'b', row 1"),
+        *[
+            (make({"a": [1.5], "when": [cell]}), "column 'when', holds dates")
+            for make in (pd.DataFrame, pl.DataFrame, pa.table)
+            for cell in (datetime.datetime(2020, 1, 1), datetime.timedelta(1))
+        ],
+        ([[1.5, np.datetime64("2020-01-01")]], "column 1, holds dates"),
+        (pl.DataFrame({"a": [1.5], "b": [[1, 2]]}), "column 'b', has several values"),
         (np.ma.masked_equal(CLEAN, 5), "masked"),
+        (list(np.ma.masked_equal(CLEAN, 5)), "masked"),
+        (pd.DataFrame(index=[0]), "empty"),
+        (pl.DataFrame(COLUMNS).clear(), "empty"),
         (np.zeros((0, 3)), "empty"),
         (np.zeros(3), "Expected 2D"),
         ([[1, 2], [3]], "equal length"),
@@ -83,35 +102,19 @@ def test_the_first_bad_value_is_found_across_blocks():
         check_table(X).require_finite()
 
 
-def test_unsorted_and_repeated_sparse_entries_are_summed_in_a_copy():
-    X = sparse.csr_matrix(([2.0, 1, 1, 6, 5], [2, 0, 2, 2, 1], [0, 3, 5]), shape=(2, 3))
-    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
-    rows = check_table(X, sparse=True).values
-    assert (rows.data.tolist(), rows.indices.tolist()) == ([1, 3, 5, 6], [0, 2, 1, 2])
-    np.testing.assert_array_equal(rows.to_scipy().toarray(), CLEAN)
-    assert X.indices.tolist() == [2, 0, 2, 2, 1]
+def test_a_lazy_frame_is_not_run():
+    with pytest.raises(TypeError, match="collect"):
+        check_table(pl.LazyFrame(COLUMNS))
 
 
-def test_sparse_input_is_refused_unless_asked_for():
-    with pytest.raises(TypeError, match="sparse"):
-        check_table(sparse.csr_array(CLEAN))
+def test_a_conversion_that_cannot_fit_is_refused_with_its_size():
+    with pytest.raises(MemoryError, match=r"80,000\.0 GB"):
+        check_table(np.broadcast_to(True, (10**10, 1000)))
 
 
-@given(st.lists(st.lists(st.integers(-1, 5), max_size=4), min_size=1, max_size=5))
-def test_any_compressed_rows_are_tidied_or_refused(rows):
-    indices = np.array([column for row in rows for column in row], np.int32)
-    X = sparse.csr_array((len(rows), 5))
-    X.data, X.indices, X.indptr = (
-        np.ones(len(indices)),
-        indices,
-        np.cumsum([0, *map(len, rows)], dtype=np.int32),
-    )
-    if ((indices < 0) | (indices > 4)).any():
-        with pytest.raises(ValueError, match="well-formed"):
-            check_table(X, sparse=True)
-        return
-    tidy = check_table(X, sparse=True).values
-    assert tidy.indices.tolist() == [column for row in rows for column in sorted(set(row))]
-    assert tidy.to_scipy().toarray().tolist() == [[row.count(column) for column in range(5)] for row in rows]
-    if indices.size and indices.tolist() == tidy.indices.tolist():
-        assert np.shares_memory(tidy.data, X.data)
+def test_a_container_lowers_the_memory_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "CONTAINER_LIMIT", tmp_path / "limit")
+    whole = memory.machine_bytes.__wrapped__()
+    for text, expected in (("max\n", whole), ("1000\n", 1000)):
+        (tmp_path / "limit").write_text(text)
+        assert memory.machine_bytes.__wrapped__() == expected

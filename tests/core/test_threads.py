@@ -1,5 +1,6 @@
 import operator
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -51,3 +52,12 @@ def test_omp_num_threads_lowers_the_default_only(monkeypatch):
     assert [thread_count(n_jobs) for n_jobs in (None, -1, -9, 3)] == [1, 1, 1, 3]
     with pytest.raises(ValueError, match="n_jobs"):
         thread_count(0)
+
+
+def test_work_goes_on_when_the_pool_has_shut_down(monkeypatch):
+    # As it has for a user's thread that outlives the main one, and in an exit handler.
+    pool, done = ThreadPoolExecutor(), []
+    pool.shutdown()
+    monkeypatch.setattr("fastml._core.threads._pool", lambda: pool)
+    run_tasks(done.append, 5, 2)
+    assert done == [0, 1, 2, 3, 4]
