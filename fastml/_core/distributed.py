@@ -15,6 +15,7 @@ from typing import Any
 import dask
 import dask.array
 import numpy as np
+from scipy.sparse import issparse
 
 from fastml._core.blocks import reduce_blocks
 from fastml._core.chunked import Chunked, counting_from, prepare
@@ -63,7 +64,7 @@ def join_rows(
 
 def _apply(function: Callable[[Any], Array], chunk: Any, empty: Array) -> Array:
     with counting_from(None):
-        return np.asarray(function(chunk), empty.dtype) if chunk.shape[0] else empty
+        return np.asarray(function(chunk), empty.dtype) if issparse(chunk) or len(chunk) else empty
 
 
 def merge_tree(merge: Callable[[Any, Any], Any], summaries: list[Any]) -> Any:
@@ -151,7 +152,9 @@ class DaskRows(Chunked):
         multiple: int,
     ) -> Any:
         job = dask.delayed(partial(_summarise_chunk, summarise, merge, row_cost, multiple), traverse=False)
-        summaries = [dask.delayed(call)(job, *rows) for rows in zip(self.parts(), *self._beside(others), strict=True)]
+        summaries = [
+            dask.delayed(call)(job, *rows) for rows in zip(self.parts(), *self._beside(others), strict=True)
+        ]
         return deepcopy(merge_tree(merge, summaries).compute())  # What came over the wire may be read-only.
 
     def map_rows(self, function: Callable[[Any], Array], row_shape: tuple[int, ...], dtype: Any) -> Any:

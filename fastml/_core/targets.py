@@ -123,7 +123,9 @@ def _encode_objects(labels: Array, argument: str) -> tuple[Array, Indices]:
 def _refuse_labels(cells: list[Any], argument: str) -> NoReturn:
     odd = [(row, cell) for row, cell in enumerate(cells) if not isinstance(cell, str)]
     for row, cell in odd:
-        if type(cell).__name__ in ("NoneType", "NAType", "NaTType") or (isinstance(cell, float) and cell != cell):
+        if type(cell).__name__ in ("NoneType", "NAType", "NaTType") or (
+            isinstance(cell, float) and cell != cell
+        ):
             raise _missing_label(argument, row, cell)
     raise ValueError(
         f"Unknown label type: {argument} has dtype object and holds {odd[0][1]!r} in row {odd[0][0]}. "
@@ -132,7 +134,9 @@ def _refuse_labels(cells: list[Any], argument: str) -> NoReturn:
 
 
 def _missing_label(argument: str, row: int, cell: object) -> ValueError:
-    return ValueError(f"Input {argument} contains NaN (a missing label, {cell}) in row {row}. Drop such rows.")
+    return ValueError(
+        f"Input {argument} contains NaN or another missing label: {cell} in row {row}. Drop such rows."
+    )
 
 
 def check_classes(data: Data, n_rows: int) -> tuple[Array, Indices]:
