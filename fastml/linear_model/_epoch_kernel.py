@@ -103,12 +103,7 @@ def run_batch(
 @helper
 def _lag(plan: Plan, t: int) -> int:
     """Return how many averaged steps come before step `t`."""
-    return max(0, t - plan.average_from) if plan.average_from else 0
-
-
-@helper
-def _upcoming(plan: Plan, order: Indices, place: int) -> int:
-    return entry(order, min(place + plan.rows_ahead, len(order) - 1))
+    return t - plan.average_from if 0 < plan.average_from < t else 0
 
 
 @helper
@@ -129,7 +124,7 @@ def _learn(
     updates, losses, rates, pace = 0, 0.0, 0.0, record.pace
     for place in range(first, last):
         row = entry(batch.order, place)
-        value, length = score(rows, row, weights, _upcoming(plan, batch.order, place))
+        value, length = score(rows, batch.order, place, plan.rows_ahead, weights)
         t += 1
         target, rate = entry(batch.targets, place), pace * rate_at(rule, t)
         lost = loss(rule, value, target, k)
@@ -165,7 +160,7 @@ def _measure(
     for place in range(first, last):
         if losses > enough:
             break
-        value, _ = score(rows, entry(batch.order, place), weights, _upcoming(plan, batch.order, place))
+        value, _ = score(rows, batch.order, place, plan.rows_ahead, weights)
         lost = loss(rule, value, entry(batch.targets, place), k)
         if lost != 0:
             losses += lost * entry(batch.weights, place) if len(batch.weights) else lost
@@ -199,22 +194,22 @@ def _end_pass(
         record = records[k]
         if not record.active:
             continue
-        if checked and record.checked_loss <= record.least_checked_loss:
+        keep = checked and record.checked_loss <= record.least_checked_loss
+        if keep:
             record.least_checked_loss = record.checked_loss
-            for column in range(state.shape[2]):
-                state[BEST, k, column] = state[LATEST, k, column]
-        if learnt:
-            record.penalty = record.length = 0.0
-            for column in range(state.shape[2]):
-                weight = state[CURRENT, k, column]
-                state[LATEST, k, column] = (
-                    weight - state[LAGGED, k, column] / averaged if averaged else weight
-                )
-                record.length += weight * weight
-                if column < penalties.shape[1]:
-                    record.penalty += abs(weight) * (
-                        penalties[0, column] + 0.5 * penalties[1, column] * abs(weight)
-                    )
-        if not record.running_loss + record.checked_loss + record.penalty < np.inf:
+        penalty = length = 0.0
+        for column in range(np.uintp(state.shape[2])):
+            weight = entry(state, (CURRENT, k, column))
+            if keep:
+                state[BEST, k, column] = entry(state, (LATEST, k, column))
+            if learnt:
+                lag = entry(state, (LAGGED, k, column)) / averaged if averaged else 0.0
+                state[LATEST, k, column] = weight - lag
+            length += weight * weight
+            if column < penalties.shape[1]:
+                l1, l2 = entry(penalties, (0, column)), entry(penalties, (1, column))
+                penalty += abs(weight) * (l1 + 0.5 * l2 * abs(weight))
+        record.penalty, record.length = penalty, length
+        if not record.running_loss + record.checked_loss + penalty < np.inf:
             return False
     return True

@@ -40,7 +40,7 @@ MOST_ROWS_AHEAD, VALUES_AHEAD = 12, 600
 # A leg of dense rows fits the second-level cache, where the outputs take turns on it.
 VALUES_PER_LEG, FEWEST_ROWS_PER_LEG = 32_768, 16
 # A penalty touches every coefficient, so it is applied in bulk: per row, to about this many.
-SHRUNK_PER_ROW, FEWEST_ROWS_PER_SHRINK = 4, 8
+SHRUNK_PER_ROW, FEWEST_ROWS_PER_SHRINK = 4, 16
 # A call lasts long enough to hide the next shuffle. A step costs as much as reading this many more values.
 COST_PER_CALL, COST_OF_STEP = 8 * LARGEST_BLOCK, 32
 # Shuffling fewer rows takes less time than handing the job to another thread.

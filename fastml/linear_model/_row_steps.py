@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.compile import by_type
+from fastml._core.compile import by_type, helper
 from fastml._core.cpu import CACHE_LINE_BYTES
-from fastml._core.types import Matrix, Vector
+from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, load_first, prefetch, store
 from fastml._primitives.lanes import fma, total, zeros
 from fastml._primitives.rows import add_scaled, dot, row_of
@@ -21,15 +21,22 @@ BIAS, OWED, AT_CENTRE = -1, -2, -3
 VALUES_PER_LINE = CACHE_LINE_BYTES // 8
 
 
-@by_type
-def score(rows: Any, row: Any, weights: Any, upcoming: Any) -> Any:
-    """Return z . coefficients + intercept, and z . z, which is compiled away where it is not used.
+@helper
+def _row_at(order: Indices, place: int) -> int:
+    return entry(order, place if place < len(order) else len(order) - 1)
 
-    On the way, ask memory for the row `upcoming`.
+
+@by_type
+def score(rows: Any, order: Any, place: Any, ahead: Any, weights: Any) -> Any:
+    """For row `order[place]` return z . coefficients + intercept, and z . z (compiled away if unused).
+
+    On the way, ask memory for the row that comes `ahead` places later.
     """
 
-    def dense(rows: ReadyRows, row: int, weights: Vector, upcoming: int) -> tuple[float, float]:
-        X, column = rows.X, 0
+    def dense(
+        rows: ReadyRows, order: Indices, place: int, ahead: int, weights: Vector
+    ) -> tuple[float, float]:
+        X, row, upcoming, column = rows.X, entry(order, place), _row_at(order, place + ahead), 0
         # Two sets of sums, since each multiply-add waits for the one before it in its register.
         even = odd = even_squares = odd_squares = like = zeros(np.float64, 1)
         while column + 2 * LANES <= X.shape[1]:
@@ -51,29 +58,37 @@ def score(rows: Any, row: Any, weights: Any, upcoming: Any) -> Any:
         prefetch(X, (upcoming, X.shape[1] - 1))
         return total(even + odd) + weights[BIAS], total(even_squares + odd_squares)
 
-    def sparse(rows: ScaledRows, row: int, weights: Vector, upcoming: int) -> tuple[float, float]:
+    def sparse(
+        rows: ScaledRows, order: Indices, place: int, ahead: int, weights: Vector
+    ) -> tuple[float, float]:
         data, indices, indptr, _ = rows.X
+        row, upcoming = entry(order, place), _row_at(order, place + ahead)
+        prefetch(indptr, _row_at(order, place + 2 * ahead))
         stored, stop = entry(indptr, row), entry(indptr, row + 1)
         wanted, wanted_stop = entry(indptr, upcoming), entry(indptr, upcoming + 1)
         prefetch(rows.products, (upcoming, 0))
-        even = odd = 0.0
+        a = b = c = d = 0.0  # Four sums, since each addition waits for the one before it.
         # Requests that are spread among the products are served meanwhile; a burst of them would stall.
-        while stored + VALUES_PER_LINE <= stop or wanted < wanted_stop:
-            if wanted < wanted_stop:
-                prefetch(data, wanted)
-                prefetch(indices, wanted)
-                wanted += VALUES_PER_LINE
-            if stored + VALUES_PER_LINE <= stop:
-                for pair in range(0, VALUES_PER_LINE, 2):
-                    even += entry(data, stored + pair) * entry(weights, entry(indices, stored + pair))
-                    odd += entry(data, stored + pair + 1) * entry(weights, entry(indices, stored + pair + 1))
-                stored += VALUES_PER_LINE
+        while stored + VALUES_PER_LINE <= stop:
+            prefetch(data, wanted)
+            prefetch(indices, wanted)
+            for first in range(stored, stored + VALUES_PER_LINE, 4):
+                a += entry(data, first) * entry(weights, entry(indices, first))
+                b += entry(data, first + 1) * entry(weights, entry(indices, first + 1))
+                c += entry(data, first + 2) * entry(weights, entry(indices, first + 2))
+                d += entry(data, first + 3) * entry(weights, entry(indices, first + 3))
+            stored, wanted = stored + VALUES_PER_LINE, min(wanted + VALUES_PER_LINE, wanted_stop)
+        while wanted < wanted_stop:
+            prefetch(data, wanted)
+            prefetch(indices, wanted)
+            wanted += VALUES_PER_LINE
         prefetch(data, wanted_stop - 1)
         prefetch(indices, wanted_stop - 1)
-        for rest in range(stored, stop):
-            even += entry(data, rest) * entry(weights, entry(indices, rest))
+        while stored < stop:
+            a += entry(data, stored) * entry(weights, entry(indices, stored))
+            stored += 1
         correction = weights[OWED] * entry(rows.products, (row, 0)) + weights[AT_CENTRE]
-        return even + odd - correction + weights[BIAS], entry(rows.products, (row, 2))
+        return (a + b) + (c + d) - correction + weights[BIAS], entry(rows.products, (row, 2))
 
     return sparse if rows.instance_class is ScaledRows else dense
 
