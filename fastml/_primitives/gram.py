@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._core.blocks import reduce_blocks
+from fastml._core.columns import reading_columns
 from fastml._core.compile import helper, kernel
 from fastml._core.mapped import MappedRows
 from fastml._core.memory import require_memory
@@ -17,7 +18,7 @@ from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.cross_products import cross_products, zero_chunks, zero_sums
 from fastml._primitives.gram_kernels import CHUNK_ROWS, add_by_entries, add_by_tiles, centre
-from fastml._primitives.moments import even_length, merge_means
+from fastml._primitives.moments import dense_row, even_length, merge_means
 from fastml._primitives.transposed import fill_transposed, kernel_arguments
 
 # With more columns, sums for each block of rows cost too much memory, and threads share one set.
@@ -26,8 +27,6 @@ MOST_SEPARATE_COLUMNS = 600
 FEWEST_SHARED_COLUMNS = 100
 # A block's cost must be this much, and this much for each of its sums, to pay for making and merging them.
 LEAST_COST, LEAST_COST_PER_SUM = 400_000, 64
-# Rows that arrive in chunks are converted about this many entries at a time for shared sums.
-CONVERTED_ENTRIES = 2**23
 EPSILON = float(np.finfo(np.float64).eps)
 # Squares of values up to this, or down to its inverse, can be summed and weighted safely.
 LARGEST_VALUE = 1e120
@@ -77,10 +76,9 @@ def gram(
     summarise = partial(summarise_gram, dtype=dtype)
     most_separate = MOST_SEPARATE_COLUMNS if rows < n_rows else FEWEST_SHARED_COLUMNS
     if size > most_separate and not isinstance(X, SparseRows):
-        rows = n_rows if isinstance(X, np.ndarray) else max(rows, CONVERTED_ENTRIES // size)
-        is_local = isinstance(X, np.ndarray | MappedRows)
+        rows, is_local = n_rows, isinstance(X, np.ndarray | MappedRows)
         summarise, n_jobs = partial(summarise, shared=True, n_jobs=n_jobs if is_local else 1), 1
-    return reduce_blocks(summarise, merge_grams, (X, y, weights), cost, n_jobs, rows)
+    return reduce_blocks(reading_columns(summarise), merge_grams, (X, y, weights), cost, n_jobs, rows)
 
 
 def gram_row_cost(X: Any, size: int) -> float:
@@ -122,7 +120,7 @@ def heaviest_row(X: Any, y: Matrix, weights: Vector, start: int, stop: int) -> V
         stored = slice(X.indptr[row], X.indptr[row + 1])
         values[X.indices[stored]] = X.data[stored]
     else:
-        values[: X.shape[1]] = X[row]
+        values[: X.shape[1]] = dense_row(X, row)
     if y.size:
         values[X.shape[1] : -1] = y[row]
     return values

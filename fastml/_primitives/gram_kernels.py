@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from numba import types
+
+from fastml._core.columns import column_of
 from fastml._core.compile import by_type, kernel
 from fastml._core.cpu import CACHE_LINE_BYTES
 from fastml._core.types import Array, Indices, Matrix, Vector
@@ -25,10 +28,9 @@ def add_by_tiles(
     """Add the products of the columns that `fill_transposed` makes to the lower triangle of `sums`."""
     size = X.shape[1] + y.shape[1] + 1
     fewest_tiles = 1 + size * size // (2 * LONG_SIDE * SHORT_SIDE)
-    n_lines = CHUNK_ROWS * X.shape[1] * X.itemsize // CACHE_LINE_BYTES
-    lines_per_tile = n_lines // fewest_tiles + 1
+    share = CHUNK_ROWS * X.shape[1] // fewest_tiles + 1
     for first in range(start, stop, CHUNK_ROWS):
-        count, line = min(CHUNK_ROWS, stop - first), 0
+        count, asked = min(CHUNK_ROWS, stop - first), 0
         fill_transposed(X, y, weights, origin, chunk, first, count)
         for low in range(0, size, 2 * PANEL):
             high = min(low + 2 * PANEL, size)
@@ -36,22 +38,31 @@ def add_by_tiles(
                 # Only in the last panel may a tile reach past `high`.
                 for j in range(max(low, i if high == size else i - i % SHORT_SIDE), high, SHORT_SIDE):
                     # Each tile asks for its share of the next chunk, so that memory works while tiles do.
-                    enough = min(line + lines_per_tile, n_lines)
-                    while line < enough:
-                        _prefetch_line(X, first + CHUNK_ROWS, line)
-                        line += 1
+                    asked = _prefetch(
+                        X, first + CHUNK_ROWS, asked, min(asked + share, CHUNK_ROWS * X.shape[1])
+                    )
                     add_tile(chunk, count, i, j, sums)
 
 
 @by_type
-def _prefetch_line(X: Any, first: Any, line: Any) -> Any:
-    """Ask for one cache line of the chunk that starts at row `first`."""
-    per_line = CACHE_LINE_BYTES * 8 // X.dtype.bitwidth
-    if X.layout == "C":
-        return lambda X, first, line: prefetch(X, (first, line * per_line))
-    return lambda X, first, line: prefetch(
-        X, (first + line * per_line % CHUNK_ROWS, line * per_line // CHUNK_ROWS)
-    )
+def _prefetch(X: Any, first: Any, asked: Any, enough: Any) -> Any:
+    """Ask for entries `asked` to `enough` of the chunk at row `first`, by lines. Return the next one."""
+    is_array = isinstance(X, types.Array)
+    per_line = CACHE_LINE_BYTES * 8 // (X if is_array else X[1]).dtype.bitwidth
+
+    def by_rows(X: Matrix, first: int, asked: int, enough: int) -> int:
+        while asked < enough:
+            prefetch(X, (first, asked))
+            asked += per_line
+        return asked
+
+    def by_columns(X: Any, first: int, asked: int, enough: int) -> int:
+        while asked < enough:
+            prefetch(column_of(X, asked // CHUNK_ROWS), first + asked % CHUNK_ROWS)
+            asked += per_line
+        return asked
+
+    return by_rows if is_array and X.layout == "C" else by_columns
 
 
 @kernel

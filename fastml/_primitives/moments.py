@@ -12,6 +12,7 @@ import numpy as np
 from numba import types
 
 from fastml._core.blocks import reduce_blocks
+from fastml._core.columns import Columns, column_of, reading_columns
 from fastml._core.compile import by_type, helper, kernel
 from fastml._core.cpu import MOST_LANES
 from fastml._core.sparse import SparseRows, row_cost
@@ -74,7 +75,7 @@ def column_moments(
 ) -> Moments:
     """Summarise the columns of a dense or sparse table, refusing infinity, and NaN unless `skip_nan`."""
     X = table.values
-    summarise = partial(summarise_moments, skip_nan=skip_nan)
+    summarise = reading_columns(partial(summarise_moments, skip_nan=skip_nan))
     multiple = even_length(X.shape[0], SUMMARY_ROWS * X.shape[1] / row_cost(X), CHUNK_ROWS)
     moments = reduce_blocks(summarise, merge_moments, (X, weights), row_cost(X), n_jobs, multiple)
     if not np.isfinite(moments.deviation).all():
@@ -98,13 +99,28 @@ def summarise_moments(
     padded = aligned_zeros((n_columns, 8), np.float64).T if sparse else np.zeros((8, n_columns + MOST_LANES))
     sums, summary = padded[:, :n_columns], np.empty((len(Moments._fields), n_columns))
     if not sparse:
-        sums[ORIGIN] = X[start if weights is None else start + int(weights[start:stop].argmax())]
+        sums[ORIGIN] = dense_row(X, start if weights is None else start + int(weights[start:stop].argmax()))
     sums[SCALE] = 1
     weights = NO_WEIGHTS if weights is None else read_only(weights)
     for _ in range(3):  # At worst once to find the scale, and once more to find the origin.
         if _summarise(X, weights, 0.0 if skip_nan else np.nan, padded, summary, start, stop):
             break
     return Moments(*summary)
+
+
+def dense_row(X: Matrix | Columns, row: int) -> Vector:
+    """Return `X[row]`."""
+    if not isinstance(X, Columns):
+        return X[row]
+    values = np.empty(X.shape[1])
+    _read_row(X, row, values)
+    return values
+
+
+@kernel
+def _read_row(X: Columns, row: int, values: Vector) -> None:
+    for column in range(len(values)):
+        values[column] = column_of(X, column)[row]
 
 
 def merge_moments(first: Moments, second: Moments) -> Moments:
@@ -197,9 +213,9 @@ def _add_values(sums: tuple[Any, ...], x: Any, weight: Any, origin: Any, scale: 
 
 @by_type
 def _add_rows(X: Any, weights: Any, for_nan: Any, sums: Any, start: Any, stop: Any) -> Any:
-    if not isinstance(X, types.Array):
-        return _add_sparse
-    return _add_by_rows if X.layout == "C" else _add_by_columns
+    if isinstance(X, types.Array):
+        return _add_by_rows if X.layout == "C" else _add_by_columns
+    return _add_by_columns if X.instance_class is Columns else _add_sparse
 
 
 def _add_by_rows(X: Matrix, weights: Vector, for_nan: float, sums: Matrix, start: int, stop: int) -> None:
@@ -219,17 +235,17 @@ def _add_by_rows(X: Matrix, weights: Vector, for_nan: float, sums: Matrix, start
 
 
 def _add_by_columns(X: Matrix, weights: Vector, for_nan: float, sums: Matrix, start: int, stop: int) -> None:
-    like, columns = zeros(np.float64, 1), X.T
+    like = zeros(np.float64, 1)
     for column in range(X.shape[1]):
-        origin, scale = sums[ORIGIN, column], sums[SCALE, column]
+        values, origin, scale = column_of(X, column), sums[ORIGIN, column], sums[SCALE, column]
         held = (like, like, like, like + np.inf, like - np.inf)
         whole = stop - (stop - start) % width(like)
         for row in range(start, whole, width(like)):
             weight = load(weights, row, like) if len(weights) else like + 1.0
-            held = _add_values(held, load(columns, (column, row), like), weight, origin, scale, for_nan)
+            held = _add_values(held, load(values, row, like), weight, origin, scale, for_nan)
         for row in range(whole, stop):  # Each fills all the lanes, which share its weight.
             weight = like + (weights[row] if len(weights) else 1.0) / width(like)
-            held = _add_values(held, like + X[row, column], weight, origin, scale, for_nan)
+            held = _add_values(held, like + values[row], weight, origin, scale, for_nan)
         for field in range(LOW):
             sums[field, column] = total(held[field])
         sums[LOW, column], sums[HIGH, column] = smallest(held[LOW]), largest(held[HIGH])

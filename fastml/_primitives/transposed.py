@@ -12,6 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from fastml._core.columns import Columns, column_of
 from fastml._core.compile import by_type, kernel
 from fastml._core.table import read_only
 from fastml._core.types import Array, Matrix, Vector
@@ -73,7 +74,7 @@ def fill_transposed(
 
 @intrinsic
 def _load_down(_typing: Any, X: Any, row: Any, column: Any, like: Any) -> Any:
-    """Return `X[row:, column]`, shaped as `like`. For column-major X, LLVM makes this one load."""
+    """Return `X[row:, column]`, shaped as `like`."""
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         array = context.make_array(X)(context, builder, values[0])
@@ -92,25 +93,31 @@ def _load_down(_typing: Any, X: Any, row: Any, column: Any, like: Any) -> Any:
 @by_type(inline=False)
 def _copy(X: Any, first: Any, count: Any, origin: Any, roots: Any, chunk: Any) -> Any:
     """Set `chunk[column, row]` to `(X[first + row, column] - origin[column]) * roots[row]`."""
-    if not isinstance(X, types.Array):
-        return _copy_sparse
-    at_once = TURNED_ROWS if X.layout == "C" else 2**40
+    if isinstance(X, types.Array):
+        return _copy_rows if X.layout == "C" else _copy_columns
+    return _copy_columns if X.instance_class is Columns else _copy_sparse
 
-    def dense(X: Matrix, first: int, count: int, origin: Vector, roots: Vector, chunk: Matrix) -> None:
-        like = zeros(np.float64, 2)
-        whole = count - count % width(like)
-        for low in range(0, whole, at_once):
-            for column in range(X.shape[1]):
-                row, high, shift = low, min(low + at_once, whole), entry(origin, column)
-                while row < high:
-                    shifted = _load_down(X, first + row, column, like) - shift
-                    store(chunk, (column, row), convert(shifted * load(roots, row, like), chunk.dtype))
-                    row += width(like)
-        for row in range(whole, count):
-            for column in range(X.shape[1]):
-                chunk[column, row] = (entry(X, (first + row, column)) - origin[column]) * roots[row]
 
-    return dense
+def _copy_rows(X: Matrix, first: int, count: int, origin: Vector, roots: Vector, chunk: Matrix) -> None:
+    like = zeros(np.float64, 2)
+    whole = count - count % width(like)
+    for low in range(0, whole, TURNED_ROWS):
+        for column in range(X.shape[1]):
+            row, high, shift = low, min(low + TURNED_ROWS, whole), entry(origin, column)
+            while row < high:
+                shifted = _load_down(X, first + row, column, like) - shift
+                store(chunk, (column, row), convert(shifted * load(roots, row, like), chunk.dtype))
+                row += width(like)
+    for row in range(whole, count):
+        for column in range(X.shape[1]):
+            chunk[column, row] = (entry(X, (first + row, column)) - origin[column]) * roots[row]
+
+
+def _copy_columns(X: Any, first: int, count: int, origin: Vector, roots: Vector, chunk: Matrix) -> None:
+    for column in range(X.shape[1]):
+        values, copy, shift = column_of(X, column)[first:], chunk[column], origin[column]
+        for row in range(count):
+            copy[row] = (values[row] - shift) * roots[row]
 
 
 def _copy_sparse(X: Any, first: int, count: int, origin: Vector, roots: Vector, chunk: Matrix) -> None:

@@ -74,8 +74,8 @@ def test_every_pair_is_counted_once_across_panels_and_chunks(shape, dtype):
 
 
 def test_wide_mapped_rows_are_converted_a_block_at_a_time(monkeypatch):
-    monkeypatch.setattr("fastml._primitives.gram.CONVERTED_ENTRIES", 1)
-    X, lengths = np.random.default_rng(0).integers(-3, 4, (4000, 610), np.int8), []
+    monkeypatch.setattr("fastml._core.mapped.SLAB_ENTRIES", 1)
+    X, lengths = np.random.default_rng(0).integers(-3, 4, (5000, 610), np.int8), []
 
     def convert(block):
         lengths.append(len(block))
