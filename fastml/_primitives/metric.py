@@ -6,7 +6,9 @@ from typing import Any
 
 from fastml._core.compile import by_type
 from fastml._core.parameters import check_choice, check_number
+from fastml._core.types import Matrix
 from fastml._primitives.distance import Chebyshev, Cosine, Euclidean, Manhattan, Metric, Minkowski
+from fastml._primitives.panels import Frame, choose_frame
 
 NAMED: dict[str, Metric] = {
     "euclidean": Euclidean(),
@@ -42,6 +44,11 @@ def check_metric(name: Any, p: Any = 2, parameters: Any = None) -> Metric:
         return NAMED[name]
     power = check_number("p", p, above=0, infinite=True)
     return _BY_POWER.get(power) or Minkowski(power)
+
+
+def frame_for(X: Matrix, metric: Metric) -> Frame:
+    """Return a frame for the tile. Of few rows it samples a sixteenth, lest it cost more than their pairs."""
+    return choose_frame(X[:: min(16, 1 + len(X) // 9)], unit=isinstance(metric, Cosine))
 
 
 @by_type

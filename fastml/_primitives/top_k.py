@@ -64,6 +64,17 @@ def offer(distances: Vector, indices: Indices, distance: float, index: int) -> b
     return True
 
 
+@helper
+def offer_all(distances: Vector, indices: Indices, offered: Vector, offered_indices: Indices) -> int:
+    """Offer several pairs, and return how many were kept. Nearly sorted, they fill an empty list fastest."""
+    k, kept = len(distances), 0
+    empty = k <= LARGEST_SORTED and indices[k - 1] == NO_INDEX and distances[k - 1] == np.inf
+    for pair in range(len(offered)):
+        first = k - 1 - pair if empty and pair < k else 0  # No need to shift the placeholders before it.
+        kept += offer(distances[first:], indices[first:], offered[pair], offered_indices[pair])
+    return kept
+
+
 def sort_heaps(distances: Matrix, indices: Indices) -> tuple[Matrix, Indices]:
     """Return each row's pairs, nearest first, in the heaps' own memory."""
     if distances.shape[1] <= LARGEST_SORTED:

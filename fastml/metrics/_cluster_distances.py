@@ -4,6 +4,7 @@ Rows come in order of cluster and are taken a band at a time. A band meets only 
 after it, so each pair is measured once and counted for both its rows.
 """
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -13,11 +14,13 @@ from fastml._core.blocks import for_blocks, reduce_blocks
 from fastml._core.compile import kernel
 from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.distance import Metric
-from fastml._primitives.tile import TILE_ROWS
+from fastml._primitives.tile import TILE_ROWS, round_up
 from fastml.metrics._pairwise import DistanceBlocks
 
 # A strip's distances to a band stay in the second-level cache. Only a band's own pairs are measured twice.
 STRIP_ROWS, BAND_ROWS = 16 * TILE_ROWS, 512
+# Where pairs are dear, a band is at most this share of the rows, in whole strips.
+DEAR_PAIR, BAND_SHARE = 16, 1 / 8
 
 
 class Known(NamedTuple):
@@ -78,7 +81,7 @@ def _meet(
     for first in range(start, stop, STRIP_ROWS):
         last = min(first + STRIP_ROWS, stop)
         distances = room[: last - first]
-        blocks.fill(X, first, last, distances)
+        blocks.fill(X[first:last], range(band.start, band.stop), distances, band.start)
         if squared:
             np.square(distances, out=distances)
         _count_strip(distances, band.start + first, band, known, codes[first:last] - lowest, sums)
@@ -97,16 +100,19 @@ def means_from_rows(
 ) -> tuple[Vector, Vector]:
     """Return the mean distances inside and outside, for rows with ascending `codes`."""
     inside, known, ends = np.empty(len(X)), Known(np.full(len(X), np.inf), np.zeros(len(X))), sizes.cumsum()
-    for start in range(0, len(X), BAND_ROWS):
-        rows = slice(start, min(start + BAND_ROWS, len(X)))
+    blocks, length = DistanceBlocks(X, metric, len(X), n_jobs), BAND_ROWS
+    if blocks.pair_cost >= DEAR_PAIR:
+        length = min(BAND_ROWS, round_up(math.ceil(len(X) * BAND_SHARE), STRIP_ROWS))
+    for start in range(0, len(X), length):
+        rows = slice(start, min(start + length, len(X)))
         lowest, highest = codes[start], codes[rows.stop - 1]
         band = Band(start, rows.stop, ends[lowest : highest + 1] - start, sizes[lowest : highest + 1])
-        blocks = DistanceBlocks(X[rows], metric, len(X), n_jobs)
         meet = partial(_meet, blocks, squared, band, known)
         later = X[start:], codes[start:]
         sums = np.zeros((len(sizes) - lowest, rows.stop - start))
         sums[0] = known.unfinished[rows]
-        for first, part in reduce_blocks(meet, list.__add__, later, blocks.row_cost, n_jobs, STRIP_ROWS):
+        row_cost = (rows.stop - start) * blocks.pair_cost
+        for first, part in reduce_blocks(meet, list.__add__, later, row_cost, n_jobs, STRIP_ROWS // 2):
             sums[first - lowest :][: len(part)] += part
         inside[rows], outside = _means(sums.T, codes[rows] - lowest, sizes[lowest:])
         known.outside[rows] = np.minimum(known.outside[rows], outside)

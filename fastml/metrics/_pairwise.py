@@ -1,5 +1,6 @@
 """Tables of distances, free of the cancellation in |a|² + |b|² - 2 a·b."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from fastml._core.types import Array, Data, Matrix, Vector
 from fastml._primitives.access import load, store, store_first
 from fastml._primitives.distance import Cosine, Euclidean, Metric, Minkowski, distance
 from fastml._primitives.lanes import bits, fma, lowest_bit, sqrt, width
-from fastml._primitives.metric import NAMED, check_metric
-from fastml._primitives.panels import choose_frame, pack_panels, pieces, place_rows
+from fastml._primitives.metric import NAMED, check_metric, frame_for
+from fastml._primitives.panels import pack_panels, pieces, place_rows
 from fastml._primitives.tile import TILE_ROWS, dot_tile, tile_columns
 
 # A squared distance from the tile is used if it is above this share of the squared norms: it has
@@ -23,16 +24,18 @@ from fastml._primitives.tile import TILE_ROWS, dot_tile, tile_columns
 TRUSTED_SHARE, SMALLEST_SQUARE = 2.0**-10, 1e-250
 # With fewer rows on either side, or fewer entries in all, packing costs more than the tile saves.
 TILED_FROM_ROWS, TILED_FROM_ENTRIES = 16, 200_000
+# From this cost of a pair on, copying it across the diagonal is quicker than working it out again.
+MIRRORED_FROM_COST = 9
 _EUCLIDEAN_OPTIONS = ("squared", "X_norm_squared", "Y_norm_squared")
 OPTIONS = {"minkowski": ("p",), "euclidean": _EUCLIDEAN_OPTIONS, "l2": _EUCLIDEAN_OPTIONS}
 
 
 @kernel
-def _measure(X: Matrix, Y: Matrix, metric: Metric, out: Matrix, first: int, last: int) -> None:
-    """Fill columns first..last of `out` with exact distances."""
+def _measure(X: Matrix, Y: Matrix, metric: Metric, out: Matrix, origin: int, first: int, last: int) -> None:
+    """Write the exact distances to rows first..last of Y. The first column of `out` is for row `origin`."""
     for row in range(len(X)):
         for other in range(first, last):
-            out[row, other] = distance(metric, X[row], Y[other])
+            out[row, other - origin] = distance(metric, X[row], Y[other])
 
 
 @kernel
@@ -41,6 +44,7 @@ def _measure_by_tile(
     Y: Matrix,
     metric: Metric,
     out: Matrix,
+    origin: int,
     first: int,
     last: int,
     placed: tuple[Matrix, Vector],
@@ -60,14 +64,15 @@ def _measure_by_tile(
                 squares = fma(dots, -2.0, sizes)
                 values = squares * (unit / 2) * unit if halve_squares else sqrt(squares) * unit
                 if column + width(dots) <= last:
-                    store(out, (row, column), values)
+                    store(out, (row, column - origin), values)
                 else:
-                    store_first(out, (row, column), values, last - column)
+                    store_first(out, (row, column - origin), values, last - column)
                 doubtful = bits(squares <= fma(sizes, TRUSTED_SHARE, SMALLEST_SQUARE))
+                doubtful &= (1 << min(lanes, last - column)) - 1
                 while doubtful:
                     other = column + lowest_bit(doubtful)
                     doubtful ^= 1 << lowest_bit(doubtful)
-                    out[row, other] = distance(metric, X[row], Y[other])
+                    out[row, other - origin] = distance(metric, X[row], Y[other])
 
 
 class DistanceBlocks:
@@ -80,24 +85,26 @@ class DistanceBlocks:
             and min(n_rows, len(Y)) >= TILED_FROM_ROWS
             and n_rows * len(Y) * (Y.shape[1] + 16) >= TILED_FROM_ENTRIES
         )
-        #: The cost of one row, in the units of `fastml._core.blocks`.
-        self.row_cost = len(Y) * (
-            4 + Y.shape[1] * (1 / 8 if self.tiled else 40 if isinstance(metric, Minkowski) else 1 / 2)
+        #: In the units of `fastml._core.blocks`.
+        self.pair_cost = 4 + Y.shape[1] * (
+            1 / 8 if self.tiled else 40 if isinstance(metric, Minkowski) else 1 / 2
         )
         if self.tiled:
-            self.frame = choose_frame(Y, unit=isinstance(metric, Cosine))
+            self.frame = frame_for(Y, metric)
             self.packed = pack_panels(self.Y, self.frame, np.float64, n_jobs)
 
-    def fill(self, X: Matrix, start: int, stop: int, out: Matrix) -> None:
-        """Write the distances from rows start..stop of X into the C-ordered float64 `out`."""
-        Y = self.Y
-        rows = read_only(np.ascontiguousarray(X[start:stop], np.float64))
+    def fill(self, X: Matrix, others: range, out: Matrix, origin: int) -> None:
+        """Write the distances from X to some rows of Y, of which the first must start a tile.
+
+        `out` is C-ordered float64, and its first column stands for row `origin` of Y.
+        """
+        Y, X = self.Y, read_only(np.ascontiguousarray(X))
         measure, extras = _measure, ()
         if self.tiled:
-            placed = place_rows(rows, self.frame, np.float64, 0, len(rows))
+            placed = place_rows(X, self.frame, np.float64, 0, len(X))
             measure, extras = _measure_by_tile, (placed, self.packed, self.frame.scale, self.frame.unit)  # type: ignore[assignment]
-        for first, last in pieces(0, len(Y), 2 * Y.shape[1], tile_columns(np.float64)):
-            measure(rows, Y, self.metric, out, first, last, *extras)
+        for first, last in pieces(others.start, others.stop, 2 * Y.shape[1], tile_columns(np.float64)):
+            measure(X, Y, self.metric, out, origin, first, last, *extras)
 
 
 def pairwise_distances(
@@ -155,12 +162,19 @@ def pairwise_distances(
     blocks = DistanceBlocks(others, measure, len(rows), n_jobs)
     out = np.empty((len(rows), len(others)))
 
-    def fill(rows: Matrix, start: int, stop: int) -> None:
-        blocks.fill(rows, start, stop, out[start:stop])
-        if squared:
-            np.square(out[start:stop], out=out[start:stop])
+    alone = Y is None or Y is X
+    mirrored = alone and blocks.pair_cost >= MIRRORED_FROM_COST
 
-    for_blocks(fill, (rows,), blocks.row_cost, n_jobs, 8 * TILE_ROWS if blocks.tiled else 1)
-    if Y is None or Y is X:
+    def fill(rows: Matrix, start: int, stop: int) -> None:
+        first = start if mirrored else 0
+        blocks.fill(rows[start:stop], range(first, len(others)), out[start:stop], 0)
+        if squared:
+            np.square(out[start:stop, first:], out=out[start:stop, first:])
+        if mirrored:
+            out[stop:, start:stop] = out[start:stop, stop:].T
+
+    multiple = math.lcm(8 * TILE_ROWS, tile_columns(np.float64)) if blocks.tiled else 1
+    for_blocks(fill, (rows,), len(others) * blocks.pair_cost, n_jobs, multiple)
+    if alone:
         np.fill_diagonal(out, 0)  # Also for a row of zeros, whose cosine distance is otherwise 1.
     return out

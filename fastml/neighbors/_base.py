@@ -80,7 +80,8 @@ class _NeighborsBase(Estimator):
             stored = tuple(read_only(array.copy()) for array in X[:3])
             X = SparseRows(stored[0], stored[1], stored[2], X.shape)
         else:
-            stored = X = copy_rows(X, self.n_jobs)
+            converted = table.copy is not None and X.flags.c_contiguous
+            stored = X = X if converted else copy_rows(X, self.n_jobs)
         return {
             "_rows_": stored,
             "_index": index or make_index(X, metric, self.algorithm),

@@ -21,7 +21,7 @@ THREADED_WORK, WANTED_WORK = 500_000, 3_000_000
 # This many queries share each read of the training rows, if their codes and their results fit the cache.
 SHARING_QUERIES, BLOCK_ENTRIES, BLOCK_RESULTS = 384, 400_000, 60_000
 # A radius search sizes its buffers, and refuses what cannot fit, from the count for this many queries.
-COUNTED_QUERIES = 12
+COUNTED_QUERIES, SPARE_ROOM = 12, 30_000
 
 
 class Plan(NamedTuple):
@@ -158,7 +158,7 @@ class Searchable(ABC):
             asking, rows = np.empty((2, room), np.intp)
             return Within(radii[own].copy(), np.zeros(1, np.intp), asking, rows, np.empty(room))
 
-        expected = 64.0
+        expected = 0.0
         if n_queries > 16 * COUNTED_QUERIES:
             sampled = slice(0, None, n_queries // COUNTED_QUERIES)
             sample, counted = take_rows(queries, sampled), empty(sampled, 0)
@@ -174,7 +174,7 @@ class Searchable(ABC):
 
         def task(number: int) -> Iterator[object]:
             block = take_rows(queries, blocks[number])
-            found = empty(blocks[number], int((4 * expected + 64) * block.shape[0]))
+            found = empty(blocks[number], int((4 * expected + 64) * block.shape[0]) + SPARE_ROOM)
             yield from plan.search(block, found, 0, 1)
             count = int(found.total[0])
             if count > len(found.rows):
@@ -189,7 +189,10 @@ class Searchable(ABC):
             starts[1:][blocks[number]] = np.bincount(asking, minlength=block.shape[0])
 
         _run(task, len(blocks), n_jobs)
-        counts = np.diff(np.cumsum(starts, out=starts))
+        starts.cumsum(out=starts)
+        if len(blocks) == 1 and isinstance(blocks[0], slice):
+            return *results[0], starts
+        counts = np.diff(starts)
         distances, indices = np.empty(starts[-1]), np.empty(starts[-1], np.intp)
         for rows in reversed(blocks):
             own = counts[rows]

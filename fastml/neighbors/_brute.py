@@ -15,15 +15,17 @@ import numpy as np
 from fastml._core.cpu import REGISTER_BYTES
 from fastml._core.types import Indices, Matrix
 from fastml._primitives.distance import Chebyshev, Cosine, Euclidean, Manhattan, Metric, Minkowski
-from fastml._primitives.integer import HAS_BYTE_PRODUCTS
-from fastml._primitives.panels import Frame, choose_frame
+from fastml._primitives.integer import HAS_BYTE_PRODUCTS, HAS_VNNI
+from fastml._primitives.metric import frame_for
+from fastml._primitives.panels import Frame
 from fastml._primitives.tile import TILE_ROWS, round_up
 from fastml.neighbors._blocks import Plan, dense_block
 from fastml.neighbors._cells import Cells, find_centres
-from fastml.neighbors._codes import MOST_COLUMNS
+from fastml.neighbors._codes import MOST_COLUMNS, TOP
 from fastml.neighbors._direct import direct_scan
-from fastml.neighbors._found import Found, start_again
+from fastml.neighbors._found import Found, Nearest, start_again
 from fastml.neighbors._packed import Packed, chunk_length, scattered
+from fastml.neighbors._survivors import MOST_RANKED
 
 STAGES = ("codes", "float32", "float64", "direct")
 # The direct scan's chunks fill the first-level cache.
@@ -49,10 +51,10 @@ class Brute:
         n_columns = X.shape[1]
         exact = 5 + {Cosine: 3, Minkowski: 150}.get(type(metric), 1) * n_columns / 6
         gaps = 2.2 + n_columns * X.itemsize / 64
-        tile = (n_columns + 4) / REGISTER_BYTES * (1.2 if isinstance(metric, Manhattan) else 0.75)
+        tile = (n_columns + 7) / REGISTER_BYTES * (1.2 if isinstance(metric, Manhattan) else 0.75)
         #: The cost of one pair.
         self.costs = {
-            "codes": (n_columns + 18) / REGISTER_BYTES * 0.22,
+            "codes": ((n_columns + 16) * 0.18 if HAS_VNNI else (n_columns + 32) * 0.23) / REGISTER_BYTES,
             "float32": tile,
             "float64": 2 * tile,
             "direct": max(gaps, 2.5 * tile)
@@ -75,10 +77,7 @@ class Brute:
 
     @cached_property
     def frame(self) -> Frame:
-        # With few rows, the usual sample's median would cost more than the search.
-        return choose_frame(
-            self.X[::16] if len(self.X) > 100 else self.X, unit=isinstance(self.metric, Cosine)
-        )
+        return frame_for(self.X, self.metric)
 
     @cached_property
     def _direct_chunks(self) -> Indices:
@@ -160,7 +159,11 @@ class Brute:
         own, following = (self.costs[stage] for stage in self.stages[self.stages.index(packed.stage) :][:2])
         # All in rechecks. Until a query has its first neighbours, some rows pass any filter.
         earned = TILE_ROWS * packed.lanes * (following - own) / self.recheck_cost
-        start = saved[0] + len(queries) * (PATIENCE * len(self.X) * following / self.recheck_cost + 64)
+        k = found.distances.shape[1] if isinstance(found, Nearest) else 0
+        unavoidable = 64 + 4 * k + (k > MOST_RANKED) * packed.longest * packed.lanes
+        start = saved[0] + len(queries) * (
+            PATIENCE * len(self.X) * following / self.recheck_cost + unavoidable
+        )
         credit = start
         for credit in packed.search(queries, found, chunks, by_cell, start, earned, LONGEST_CALL / following):
             if credit < 0:
@@ -181,21 +184,25 @@ class Brute:
     def query_cost(self, stage: str, k: int, n_queries: int) -> float:
         """Return the cost of one query among `n_queries`, if the stage's filter works."""
         n_rows, n_columns = self.X.shape
-        first_met = k if stage == "direct" else max(k, min(n_rows, chunk_length(stage, n_columns)))
-        # So many rows are among the best when they are met.
-        kept = k * (1.3 + math.log(n_rows / first_met))
-        heap = kept * (20 + 8 * math.log2(k))
+        # Of a first chunk only the best are measured, if they can be ranked. Later rows replace some.
+        chunk = k if stage == "direct" else max(k, min(n_rows, chunk_length(stage, n_columns)))
+        ranked = stage != "direct" and k <= MOST_RANKED and 2 * k <= chunk
+        kept = k * (1.2 + math.log(n_rows / (chunk if ranked else k)))
+        heap = kept * ((5 if ranked else 20) + 8 * math.log2(k))
         if stage == "direct":
             return n_rows * self.costs[stage] + kept * self.recheck_cost / 3 + heap
         padded = round_up(n_queries, TILE_ROWS) if n_queries > 1 else LONE_QUERY
-        rechecks = kept * (1.6 if stage == "codes" else 1)
-        preparing = (100 + n_columns) * (2 if stage == "codes" else 1)
+        # With more columns, distances crowd together while the codes' error grows: more rows are in doubt.
+        doubt = min(5, math.exp(2 / TOP * math.sqrt(n_columns * math.log(n_rows / k))))
+        rechecks = min(n_rows, kept * (doubt if stage == "codes" else 1) + (0 if ranked else chunk))
+        scan = n_rows * padded / n_queries * self.costs[stage] + 0.15 * chunk
         return (
-            preparing + n_rows * padded / n_queries * self.costs[stage] + rechecks * self.recheck_cost + heap
+            (70 + n_columns) * (1.3 if stage == "codes" else 1) + scan + rechecks * self.recheck_cost + heap
         )
 
     def packing_cost(self, stage: str) -> float:
         """Return what remains to be paid before a stage can start."""
         if stage == "direct" or (self.packed is not None and self.packed.stage == stage):
             return 0
-        return 100_000 + len(self.X) * (self.X.shape[1] + (35 if stage == "codes" else 12))
+        # Counted double, since threads share out a search better than the first touch of new memory.
+        return 100_000 + 2 * len(self.X) * (self.X.shape[1] + (25 if stage == "codes" else 12))

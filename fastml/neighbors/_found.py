@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from fastml._core.compile import by_type
 from fastml._core.types import Indices, Matrix, Vector
-from fastml._primitives.top_k import NO_INDEX, offer
+from fastml._primitives.top_k import NO_INDEX, offer, offer_all
 
 
 class Nearest(NamedTuple):
@@ -58,5 +58,21 @@ def record(found: Any, query: Any, distance: Any, row: Any) -> Any:
             found.queries[slot], found.rows[slot], found.distances[slot] = query, row, distance
         found.total[0] = slot + 1
         return True
+
+    return nearest if found.instance_class is Nearest else within
+
+
+@by_type
+def record_all(found: Any, query: Any, distances: Any, rows: Any) -> Any:
+    """Keep those of the rows that are near enough, and return how many were."""
+
+    def nearest(found: Nearest, query: int, distances: Vector, rows: Indices) -> int:
+        return offer_all(found.distances[query], found.indices[query], distances, rows)
+
+    def within(found: Within, query: int, distances: Vector, rows: Indices) -> int:
+        kept = 0
+        for at in range(len(rows)):
+            kept += record(found, query, distances[at], rows[at])
+        return kept
 
     return nearest if found.instance_class is Nearest else within

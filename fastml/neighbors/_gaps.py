@@ -5,6 +5,7 @@ absolute values for Manhattan's, and their largest, which no Minkowski distance 
 cancels, so the measure is right to rounding wherever the origin is.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -42,15 +43,33 @@ def whole_measure(metric: Any, measure: Any) -> Any:
     return lambda metric, measure: fold(measure)
 
 
+def _rounding(target: Any) -> tuple[float, float]:
+    """Return a measure's relative error for each column, and more than its squares can lose to underflow."""
+    info = np.finfo(target.dtype.name)
+    return max(SLACK, float(info.eps)), float(info.smallest_normal)
+
+
 @by_type
 def bar_for(metric: Any, limit: Any, target: Any) -> Any:
     """Return the largest measure of a row whose exact distance from `target` is at most `limit`."""
-    info, squared = np.finfo(target.dtype.name), metric.instance_class is Euclidean
-    slack, overflow = max(SLACK, float(info.eps)), float(info.max) / 2
-    underflow = float(info.smallest_normal) if squared else 0.0
+    slack, underflow = _rounding(target)
+    squared, overflow = metric.instance_class is Euclidean, float(np.finfo(target.dtype.name).max) / 2
 
     def bar(metric: Any, limit: float, target: Vector) -> float:
-        measure = ((limit * limit if squared else limit) + underflow) * (1 + slack * (len(target) + 4))
+        measure = (limit * limit + underflow if squared else limit) * (1 + slack * (len(target) + 4))
         return measure if measure < overflow else np.inf
 
     return bar
+
+
+@by_type
+def farthest(metric: Any, measure: Any, target: Any) -> Any:
+    """Return the largest exact distance from `target` of a row with this measure. Not for Minkowski's."""
+    slack, underflow = _rounding(target)
+    squared = metric.instance_class is Euclidean
+
+    def limit(metric: Any, measure: float, target: Vector) -> float:
+        raised = measure * (1 + slack * (len(target) + 4))
+        return math.sqrt(raised + underflow) if squared else raised
+
+    return limit

@@ -24,10 +24,10 @@ from fastml.neighbors._tree_search import search_tree
 
 # Up to FEW_DIMENSIONS a tree nearly always wins, and it is built once that costs SURE_SHARE of brute force.
 # Beyond, it may, and is tried for TRIAL_SHARE. Past MANY_COLUMNS even one box is dear to test.
-FEW_DIMENSIONS, MANY_COLUMNS, SURE_SHARE, TRIAL_SHARE = 5, 100, 0.7, 0.1
+FEW_DIMENSIONS, MANY_COLUMNS, SURE_SHARE, TRIAL_SHARE = 5, 100, 0.7, 0.17
 TRIAL_QUERIES, TRIAL_OVERHEAD = 24, 100_000
 # What a call costs in Python, beyond a direct scan's.
-FILTER_OVERHEAD, TREE_OVERHEAD = 35_000, 3_000
+FILTER_OVERHEAD, TREE_OVERHEAD = 60_000, 3_000
 # Less work than this, over all calls so far, goes straight to the kernel that is quickest to compile.
 SMALL_JOB = 300_000
 # From here on it pays to take the queries in spatial order: each finds its leaves in the cache.
@@ -120,7 +120,9 @@ class Index(Searchable):
     def _tree_cost(self, queries: Any, k: int, to_beat: float, n_jobs: int | None) -> float:
         """Return a tree's cost for one query, as counted on a few; infinity if none is worth building."""
         if self.tree is None:
-            if self.method != "tree" and not self._tree_may_repay(to_beat * self._queries_seen):
+            least = 200 + 20 * k + 60 * self.X.shape[1]
+            worth_trying = least < to_beat and self._tree_may_repay(to_beat * self._queries_seen)
+            if self.method != "tree" and not worth_trying:
                 return math.inf
             self.tree = build_tree(self.X, n_jobs)
         enough = queries.shape[0] >= 16 * TRIAL_QUERIES and not isinstance(queries, SparseRows)
@@ -130,7 +132,7 @@ class Index(Searchable):
             found = Nearest(*empty_heaps(len(sample), k))
             cost = next(search_tree(self.tree, sample, self.metric, found, to_beat * len(sample)))
             searched = int((found.distances[:, 0] < np.inf).sum()) or 1
-            self._tree_costs[k] = cost / searched + 5 * k * math.log2(k)  # The kernel counts no heap.
+            self._tree_costs[k] = cost / searched
         return self._tree_costs[k]
 
     def _tree_plan(self, queries: Any, cost: float, n_jobs: int | None) -> Plan:

@@ -33,15 +33,19 @@ def _novelty_is(wanted: bool) -> Callable[[Any], bool]:
     return check
 
 
+def _means(rows: Matrix) -> Vector:
+    return np.einsum("ij->i", rows) / rows.shape[1]  # On short rows, several times as fast as `mean`.
+
+
 def _mean_reaches(distances: Matrix, indices: Indices, radii: Vector) -> Vector:
     """Return the mean distance to the neighbours, each counted as no nearer than its own k-th neighbour."""
     reaches = radii.take(indices)
-    return np.maximum(reaches, distances, out=reaches).mean(axis=1)
+    return _means(np.maximum(reaches, distances, out=reaches))
 
 
 def _factors(own_reaches: Vector, indices: Indices, reaches: Vector) -> Vector:
     ratios = reaches.take(indices)
-    return np.divide(own_reaches[:, None], ratios, out=ratios).mean(axis=1)
+    return _means(np.divide(own_reaches[:, None], ratios, out=ratios))
 
 
 class LocalOutlierFactor(OutlierMixin, _NeighborsBase):
@@ -127,7 +131,11 @@ class LocalOutlierFactor(OutlierMixin, _NeighborsBase):
         distances, indices = nearest_others(index, index.X, np.arange(n_rows), k, self.n_jobs)
         radii = distances[:, -1].copy()
         reaches = _mean_reaches(distances, indices, radii)
-        smallest = SMALLEST_REACH * (float(np.median(reaches[reaches > 0])) if reaches.any() else 1)
+        if reaches.max() == np.inf:
+            raise ValueError("X is too large: the distances between its rows overflow. Scale it down.")
+        positive = reaches[reaches > 0]
+        middle = len(positive) // 2
+        smallest = SMALLEST_REACH * (float(np.partition(positive, middle)[middle]) if len(positive) else 1)
         np.maximum(reaches, smallest, out=reaches)
         scores = -_factors(reaches, indices, reaches).astype(index.X.dtype)
         if scores.min() < -ABSURD_FACTOR and reaches.min() == smallest and not self.novelty:

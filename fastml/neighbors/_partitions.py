@@ -81,7 +81,8 @@ class Partitions:
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
-            "A neighbours model fitted on Dask rows refers to them and cannot be stored. Fit it again."
+            "A neighbours model fitted on Dask rows only refers to them, and cannot be stored. "
+            "Fit it again after loading the rows, or fit it on X.compute() to store them with it."
         )
 
     def _candidates(self, queries: Any, k: int, voting: bool) -> Any:

@@ -147,7 +147,7 @@ def filtered_scan(
         set_limit(asked, query, limit_of(found, query), metric, X.shape[1])
     for chunk in range(len(route.chunks)):
         first, last = route.chunks[chunk, 0], route.chunks[chunk, 1]
-        in_line, count = _line_up(asked, route, chunk, line), 0
+        in_line, count = _line_up(asked, route, chunk, line), np.intp(0)
         for group in range(0, in_line, TILE_ROWS):
             size = TILE_ROWS if group + TILE_ROWS <= in_line else in_line - group
             reach, ceiling = _gather(asked, line, group, size), line.ceilings[group]
@@ -166,7 +166,7 @@ def filtered_scan(
                         count = queue_survivors(X, rows, asked, query, kept, member, n_kept, count)
                 if leading or count >= BATCH or group + size == in_line:
                     credit -= recheck(X, queries, metric, found, asked, kept, count)
-                    count = 0
+                    count = np.intp(0)
             credit += earned * n_scored
             if credit < 0:
                 return credit

@@ -12,7 +12,7 @@ from fastml._primitives.distance import Metric, distance
 from fastml._primitives.lanes import bits, fma, lowest_bit, maximum, repeat, select, width, zeros
 from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, aligned_zeros, round_up, tile_columns
 from fastml.neighbors._filter import Asked, Rows, set_limit
-from fastml.neighbors._found import Found, limit_of, record
+from fastml.neighbors._found import Found, limit_of, record_all
 
 # Survivors wait until there are this many, while their rows arrive from memory.
 BATCH = 16
@@ -30,7 +30,7 @@ class Survivors(NamedTuple):
     #: For each slot its best score, and where in `scores` that is. Tiles take turns at the slots.
     leaders: Matrix
     k: int
-    #: Pairs (query, row) to be measured, and their distances.
+    #: The queries and the rows of the pairs to be measured, and their distances.
     waiting: Indices
     exact: Vector
 
@@ -44,7 +44,7 @@ def new_survivors(n_panels: int, k: int, dtype: Any) -> Survivors:
         np.empty(n_panels, np.intp),
         aligned_zeros((2, round_up(2 * k, lanes) if k <= MOST_RANKED else 0), dtype),
         k,
-        np.empty((room, 2), np.intp),
+        np.empty((2, room), np.intp),
         np.empty(room),
     )
 
@@ -57,7 +57,7 @@ def _queue(X: Matrix, rows: Rows, query: int, kept: Survivors, member: int, plac
     for line in range(4):  # The CPU follows a longer row by itself.
         prefetch(X, (row, line * CACHE_LINE_BYTES // 4))
     kept.scores[member, place] = np.nan
-    kept.waiting[count, 0], kept.waiting[count, 1] = query, row
+    kept.waiting[0, count], kept.waiting[1, count] = query, row
 
 
 @helper
@@ -111,14 +111,15 @@ def recheck(
     X: Matrix, queries: Matrix, metric: Metric, found: Found, asked: Asked, kept: Survivors, count: int
 ) -> int:
     """Measure the pairs that wait, lower their queries' limits, and return how many were not worth it."""
-    pairs, exact = kept.waiting, kept.exact
+    asking, rows, exact = kept.waiting[0], kept.waiting[1], kept.exact
     # In a loop of their own the distances overlap in time; the heap's branches would keep them apart.
     for pair in range(count):
-        exact[pair] = distance(metric, X[pairs[pair, 1]], queries[pairs[pair, 0]])
-    wasted = 0
-    for pair in range(count):
-        query = pairs[pair, 0]
-        wasted += not record(found, query, exact[pair], pairs[pair, 1])
-        if pair + 1 == count or pairs[pair + 1, 0] != query:
+        exact[pair] = distance(metric, X[rows[pair]], queries[asking[pair]])
+    wasted, first = count, 0
+    for last in range(1, count + 1):
+        query = entry(asking, first)
+        if last == count or entry(asking, last) != query:
+            wasted -= record_all(found, query, exact[first:last], rows[first:last])
             set_limit(asked, query, limit_of(found, query), metric, X.shape[1])
+            first = last
     return wasted

@@ -1,21 +1,45 @@
 """Searching a k-d tree: boxes and vectorised leaves filter, and the exact distance decides."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from fastml._core.compile import helper, kernel
-from fastml._core.cpu import REGISTER_BYTES
 from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, prefetch
-from fastml._primitives.distance import Metric, distance
-from fastml._primitives.lanes import bits, convert, lowest_bit, maximum, select, smallest, width, zeros
-from fastml.neighbors._found import Found, limit_of, record
-from fastml.neighbors._gaps import add_gaps, aim, bar_for, whole_measure
-from fastml.neighbors._tree import CHILD, COPIES, LEAF_LANES, START, STOP, Tree
+from fastml._primitives.distance import Metric, Minkowski, distance
+from fastml._primitives.lanes import convert, maximum, width, zeros
+from fastml.neighbors._found import Found, Nearest, limit_of, record_all
+from fastml.neighbors._gaps import add_gaps, aim, bar_for, farthest, whole_measure
+from fastml.neighbors._shortlist import (
+    MOST_RANKED,
+    PIECE,
+    ROOM,
+    Shortlist,
+    add_points,
+    new_shortlist,
+    rank_points,
+)
+from fastml.neighbors._tree import CHILD, COPIES, START, STOP, Tree
 
-LEAF_REGISTERS = 8 * LEAF_LANES // REGISTER_BYTES
-LANE_NUMBERS = np.arange(LEAF_LANES, dtype=np.float32)
+# Once this many points tie with the k-th on the shortlist, the exact distance must decide.
+MOST_TIED = 32
+
+
+class Walk(NamedTuple):
+    """One thread's settings and working space."""
+
+    #: How many neighbours are wanted at most, and how many to rank by their measure: as many, or none.
+    k: int
+    ranked: int
+    #: The query in the rows' dtype, padded as the boxes are.
+    target: Vector
+    #: Nodes yet to visit, and their boxes' measures.
+    stack: Indices
+    measures: Vector
+    point: Vector
+    exact: Vector
 
 
 @helper
@@ -30,43 +54,42 @@ def _box_measure(metric: Metric, boxes: Array, node: int, query: Vector) -> floa
 
 
 @helper
-def _search_leaf(
-    tree: Tree,
-    node: int,
-    metric: Metric,
-    queries: Matrix,
-    found: Found,
-    query: int,
-    target: Vector,
-    moved: float,
-    point: Vector,
-) -> float:
-    """Record a leaf's points that are near the query, and return the cost."""
-    start, stop, copies = tree.nodes[node, START], tree.nodes[node, STOP], tree.nodes[node, CHILD] == COPIES
-    n_columns, cost = len(point), 20.0
-    like = convert(zeros(np.float64, LEAF_REGISTERS), target.dtype)
-    lanes = load(LANE_NUMBERS, 0, like)
-    for first in range(start, stop, LEAF_LANES):
-        measure = like
-        for column in range(n_columns):
-            gaps = load(tree.columns, (column, first), measure) - entry(target, column)
-            measure = add_gaps(metric, measure, gaps)
-        cost += 8 + (0.9 + 0.05 * target.itemsize) * n_columns
-        measure = select(lanes < stop - first, measure, np.inf)
-        left = (1 << min(LEAF_LANES, stop - first)) - 1
-        # Nearestvb first, so that few points are kept only to be pushed out again.
-        while left and smallest(measure) <= bar_for(metric, limit_of(found, query) + moved, target):
-            lane = lowest_bit(bits(measure == smallest(measure)) & left)
-            measure, left = select(lanes == lane, np.inf, measure), left ^ (1 << lane)
-            for column in range(n_columns):
-                point[column] = entry(tree.columns, (column, first + lane))
-            kept = record(
-                found, query, distance(metric, point, queries[query]), entry(tree.ids, first + lane)
-            )
-            cost += 45 + n_columns
-            if copies and not kept:  # The rest are as far, and come later in the training data.
-                return cost
-    return cost
+def _next_leaf(tree: Tree, metric: Metric, walk: Walk, depth: int, bar: float) -> tuple[int, int, int, int]:
+    """Go down from the top of the stack. Return the points to search, the new depth, and the steps taken."""
+    stack, measures, depth, steps = walk.stack, walk.measures, depth - 1, 0
+    node, measure = stack[depth], measures[depth]
+    # Go down on the nearer side, and leave the other for when the bar is lower.
+    while measure <= bar and entry(tree.nodes, (node, CHILD)) >= 0:
+        child = entry(tree.nodes, (node, CHILD))
+        left = _box_measure(metric, tree.boxes, child, walk.target)
+        right = _box_measure(metric, tree.boxes, child + 1, walk.target)
+        # A branch, so that the CPU runs ahead on its guess instead of waiting for both measures.
+        if left <= right:
+            node, measure, stack[depth], measures[depth] = child, left, child + 1, right
+            prefetch(tree.boxes, (entry(tree.nodes, (child + 1, CHILD)), 0, 0))
+        else:
+            node, measure, stack[depth], measures[depth] = child + 1, right, child, left
+        depth += measures[depth] <= bar
+        steps += 1
+    if measure > bar:
+        return 0, 0, depth, steps
+    start, stop = entry(tree.nodes, (node, START)), entry(tree.nodes, (node, STOP))
+    if stop - start > walk.k and entry(tree.nodes, (node, CHILD)) == COPIES:
+        stop = start + walk.k  # The rest are as far, and come later in the training data.
+    return start, stop, depth, steps
+
+
+@helper
+def _measure(
+    tree: Tree, queries: Matrix, query: int, metric: Metric, found: Found, walk: Walk, places: Indices
+) -> None:
+    """Record the points at `places` with their exact distances. Their rows overwrite `places`."""
+    point, exact = walk.point, walk.exact
+    for at in range(len(places)):
+        for column in range(len(point)):
+            point[column] = entry(tree.columns, (column, places[at]))
+        exact[at], places[at] = distance(metric, point, queries[query]), entry(tree.ids, places[at])
+    record_all(found, query, exact[: len(places)], places)
 
 
 @kernel
@@ -75,47 +98,51 @@ def _search(
     queries: Matrix,
     metric: Metric,
     found: Found,
-    first: int,
+    query: int,
     budget: float,
-    stack: Indices,
-    measures: Vector,
-    point: Vector,
-    target: Vector,
+    walk: Walk,
+    met: Shortlist,
 ) -> tuple[int, float]:
-    """Search for the queries from `first` on until `budget` is spent; return the next, and the cost."""
-    query, cost = first, 0.0
+    """Search for the queries from `query` on until `budget` is spent; return the next, and the cost."""
+    target, ranked, n_columns, cost = walk.target, walk.ranked, len(walk.point), 0.0
     while query < len(queries) and cost <= budget:
         moved = aim(queries[query], target)
-        stack[0], measures[0] = 0, 0.0
-        depth = 1
-        while depth:
-            depth -= 1
-            node, measure = stack[depth], measures[depth]
-            bar = bar_for(metric, limit_of(found, query) + moved, target)
-            # Go down on the nearer side, and leave the other for when the bar is lower.
-            while measure <= bar and tree.nodes[node, CHILD] >= 0:
-                child = tree.nodes[node, CHILD]
-                left = _box_measure(metric, tree.boxes, child, target)
-                right = _box_measure(metric, tree.boxes, child + 1, target)
-                # A branch, so that the CPU runs ahead on its guess instead of waiting for both measures.
-                if left <= right:
-                    node, measure, stack[depth], measures[depth] = child, left, child + 1, right
-                    prefetch(tree.boxes, (tree.nodes[child + 1, CHILD], 0, 0))
-                else:
-                    node, measure, stack[depth], measures[depth] = child + 1, right, child, left
-                depth += measures[depth] <= bar
-                cost += 14 + len(point)
-            if measure <= bar:
-                cost += _search_leaf(tree, node, metric, queries, found, query, target, moved, point)
+        bar = bar_for(metric, limit_of(found, query) + moved, target)
+        walk.stack[0], walk.measures[0] = 0, 0.0
+        # Typed, since a helper would be compiled once more for each literal.
+        depth = np.intp(1)
+        start = stop = count = np.intp(0)
+        while depth or start < stop:
+            if start == stop:
+                start, stop, depth, steps = _next_leaf(tree, metric, walk, depth, bar)
+                cost += 5 + steps * (12 + n_columns)
+            end, before = start + PIECE if start + PIECE < stop else stop, count
+            count = add_points(tree, start, end, metric, target, bar, met, count)
+            cost += (end - start) * (0.8 + (0.06 + 0.004 * target.itemsize) * n_columns)
+            start = end
+            if count > before and count >= ranked > 0:
+                limit = farthest(metric, rank_points(met, count, ranked), target) + moved
+                bar = min(bar, bar_for(metric, limit + moved, target))
+                cost += 25 + count * (1.5 + count / 32)
+                while count > ranked and entry(met.measures, (0, count - 1)) > bar:
+                    count -= 1
+            if count > (ranked + MOST_TIED if ranked else 0) or not (depth or start < stop):
+                _measure(tree, queries, query, metric, found, walk, met.places[0][:count])
+                bar = bar_for(metric, limit_of(found, query) + moved, target)
+                cost += count * (n_columns + (12 if ranked else 70))
+                count = np.intp(0)
         query += 1
     return query, cost
 
 
 def search_tree(tree: Tree, queries: Matrix, metric: Metric, found: Found, budget: float) -> Iterator[float]:
     """Search for all queries, and yield the cost in nanoseconds after each `budget` of it."""
-    scratch = np.empty(tree.height, np.intp), np.empty(tree.height), np.empty(queries.shape[1])
+    k = found.distances.shape[1] if isinstance(found, Nearest) else len(tree.ids)
+    ranks = isinstance(found, Nearest) and k <= MOST_RANKED and not isinstance(metric, Minkowski)
     target = np.zeros(tree.boxes.shape[2], tree.boxes.dtype)
-    done = 0
+    stack, measures = np.empty(tree.height, np.intp), np.empty(tree.height)
+    walk = Walk(k, k * ranks, target, stack, measures, np.empty(queries.shape[1]), np.empty(ROOM))
+    met, done = new_shortlist(target.dtype), 0
     while done < len(queries):
-        done, cost = _search(tree, queries, metric, found, done, budget, *scratch, target)
+        done, cost = _search(tree, queries, metric, found, done, budget, walk, met)
         yield cost

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from fastml.metrics import pairwise_distances
 
@@ -67,3 +68,10 @@ def test_options_belong_to_their_metric():
     assert pairwise_distances([[3, 0]], [[0, 4]], Y_norm_squared=[16]).item() == 5
     with pytest.raises(ValueError, match="'cosine' does not take p"):
         pairwise_distances([[3, 0]], metric="cosine", p=1)
+
+
+@pytest.mark.parametrize(("metric", "n_rows"), [("euclidean", 333), ("sqeuclidean", 333), ("manhattan", 150)])
+def test_a_wide_table_against_itself_is_mirrored_whole(metric, n_rows):
+    X = np.random.default_rng(0).normal(size=(n_rows, 130))
+    expected = cdist(X, X, "cityblock" if metric == "manhattan" else metric)
+    assert_allclose(pairwise_distances(X, metric=metric, n_jobs=3), expected, rtol=1e-13)

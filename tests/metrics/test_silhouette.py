@@ -68,3 +68,9 @@ def test_clusters_may_end_anywhere_in_a_band(sizes):
 def test_squared_distances_need_not_be_in_range(unit):
     widths = silhouette_samples(unit * np.array([[0], [1], [4]]), [0, 0, 1], metric="sqeuclidean")
     np.testing.assert_allclose(widths, [15 / 16, 8 / 9, 0])
+
+
+def test_wide_rows_are_taken_in_shorter_bands():
+    rng = np.random.default_rng(0)
+    X, labels = rng.normal(size=(301, 150)), rng.integers(4, size=301)
+    np.testing.assert_allclose(silhouette_samples(X, labels), direct(cdist(X, X), labels), atol=1e-13)

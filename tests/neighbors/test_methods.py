@@ -35,7 +35,7 @@ def shapes(count):
         rng = np.random.default_rng(seed)
         n_rows = int(rng.choice([1, 15, 17, 64, 65, 300, 700]))
         n_columns = int(rng.choice([1, 2, 3, 5, 8, 17, 33, 64, 65, 128]))
-        k = min(n_rows, int(rng.choice([1, 3, 10, 1000], p=[0.3, 0.3, 0.3, 0.1])))
+        k = min(n_rows, int(rng.choice([1, 3, 10, 60, 1000], p=[0.25, 0.25, 0.25, 0.15, 0.1])))
         yield seed, n_rows, n_columns, int(rng.choice([1, 6, 13])), k
 
 

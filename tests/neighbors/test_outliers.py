@@ -35,3 +35,8 @@ def test_copies_are_normal_and_their_effect_on_others_is_reported():
 def test_novelty_decides_which_methods_exist():
     assert not hasattr(LocalOutlierFactor(), "predict")
     assert not hasattr(LocalOutlierFactor(novelty=True), "fit_predict")
+
+
+def test_distances_that_overflow_are_refused():
+    with pytest.raises(ValueError, match="too large"):
+        LocalOutlierFactor(2).fit([[-1.7e308], [0], [1.7e308]])
