@@ -1,6 +1,6 @@
-"""The compile policy: every shipped Numba function is a `kernel`, a `helper` or `by_type`.
+"""The compile policy: every shipped Numba function is a `kernel`, a `helper`, `pasted` or `by_type`.
 
-All three compile without Numba's allocator. They cannot create or return arrays, so they write into
+All compile without Numba's allocator. They cannot create or return arrays, so they write into
 arrays that they are given; in exchange a slice such as `X[row]` costs no reference counting.
 Division by zero gives infinity or NaN, as in NumPy.
 """
@@ -45,6 +45,14 @@ def helper(function: Function | None = None, *, reassociate: bool = False, inlin
     if function is None:
         return partial(helper, reassociate=reassociate, inline=inline)
     return register_jitable(forceinline=inline, **_options(reassociate))(function)
+
+
+def pasted(function: Function) -> Any:
+    """Make a helper whose source is pasted into its one caller, so that it is compiled once and not twice.
+
+    It pays for a few dozen lines. Beyond that, Numba's analysis of the larger caller costs more.
+    """
+    return numba.njit(inline="always", **_options(False))(function)
 
 
 def by_type(choose: Function | None = None, *, reassociate: bool = False, inline: bool = True) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.compile import helper, kernel
+from fastml._core.compile import helper, kernel, pasted
 from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.access import entry
 from fastml._primitives.random import shuffle
@@ -106,7 +106,7 @@ def _lag(plan: Plan, t: int) -> int:
     return t - plan.average_from if 0 < plan.average_from < t else 0
 
 
-@helper
+@pasted
 def _learn(
     rule: Any,
     plan: Plan,
@@ -142,7 +142,7 @@ def _learn(
     return rates
 
 
-@helper
+@pasted
 def _measure(
     rule: Any,
     plan: Plan,

@@ -207,8 +207,8 @@ class Perceptron(LinearClassifier, OnlineModel):
 
         learner, mistakes = attempt(moments, weights)
         # Wild values hide the rest of their column, which is for the best unless that column matters.
-        may_retry = tol is not None and moments is not None and not learner.converged
-        if may_retry and (tamed := tame(table.values, moments, weights)):
+        failed = tol is not None and not learner.converged
+        if failed and moments is not None and (tamed := tame(table.values, moments, weights)):
             second, its_mistakes = attempt(*tamed)
             if _errors(second, weights) < _errors(learner, weights):
                 learner, mistakes, moments = second, its_mistakes, tamed[0]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.compile import helper
+from fastml._core.compile import helper, pasted
 from fastml._core.cpu import CACHE_LINE_BYTES
 from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, prefetch, store
@@ -61,7 +61,7 @@ def _flush(v: Any) -> Any:
     return select(abs(v) < NEGLIGIBLE, 0.0, v)
 
 
-@helper(inline=False)
+@pasted
 def output_errors(
     layers: Indices, buffers: Buffers, start: int, targets: Matrix, weights: Vector, chosen: Indices
 ) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.compile import helper, kernel
+from fastml._core.compile import kernel, pasted
 from fastml._core.memory import require_memory
 from fastml._core.threads import run_tasks, thread_count
 from fastml._core.types import Indices, Matrix, Vector
@@ -56,7 +56,7 @@ class Rows(NamedTuple):
     weights: Vector
 
 
-@helper(inline=False)
+@pasted
 def _gather(rows: Rows, chosen: Indices, inputs: Matrix) -> None:
     """Copy the `chosen` rows, standardised, to `inputs`."""
     X, like = rows.X, zeros(inputs.dtype, 1)

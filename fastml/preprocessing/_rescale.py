@@ -10,10 +10,12 @@ from scipy.sparse import csr_array, csr_matrix, isspmatrix
 
 from fastml._core.blocks import reduce_blocks
 from fastml._core.compile import by_type, helper, kernel
+from fastml._core.cpu import MOST_LANES
 from fastml._core.sparse import SparseRows, row_cost
-from fastml._core.table import Table
-from fastml._core.types import Array, Data, Matrix
-from fastml._primitives.access import entry
+from fastml._core.table import Table, check_table
+from fastml._core.types import Array, Data, Matrix, Vector
+from fastml._primitives.access import load, load_first, store
+from fastml._primitives.lanes import bits, convert, maximum, width, zeros
 
 SHIFT, DIVISOR, FACTOR, OFFSET = range(4)
 # Dividing and writing to fresh memory cost this many reads.
@@ -29,7 +31,8 @@ def rescale(table: Table, given: Data, steps: tuple[Any, ...], in_place: bool, n
     with `in_place` it is overwritten if the table is a view of it.
     """
     X = table.values
-    per_column = np.empty((4, X.shape[1]))
+    padded = np.ones((4, X.shape[1] + MOST_LANES))
+    per_column = padded[:, :-MOST_LANES]
     per_column[SHIFT], per_column[DIVISOR], per_column[FACTOR], per_column[OFFSET] = steps
     sparse = isinstance(X, SparseRows)
     values = X.data if sparse else X
@@ -38,13 +41,14 @@ def rescale(table: Table, given: Data, steps: tuple[Any, ...], in_place: bool, n
     )
     if in_place:
         table.require_finite(n_jobs, allow_nan=True)
-    out = given if in_place else np.empty_like(values)
+    out = given if in_place else np.empty_like(values) if table.copy is None else table.copy
     finite = True
-    for part_steps, part, target in _lengthen_rows(per_column, X, out):
+    for part_steps, part, target in _lengthen_rows(padded, X, out):
         work = partial(_rescale, part_steps, target)
         finite &= reduce_blocks(work, and_, (part,), COST_OF_VALUE * row_cost(part), n_jobs)
     if not (finite or in_place):
-        table.require_finite(n_jobs, allow_nan=True)
+        # The table's own copy has been overwritten by now.
+        (table if table.copy is None else check_table(given)).require_finite(n_jobs, allow_nan=True)
     if not sparse:
         return out
     pattern = X.to_scipy()
@@ -63,15 +67,49 @@ def _lengthen_rows(steps: Matrix, X: Any, out: Array) -> list[tuple[Matrix, Any,
     ):
         return [(steps, X, out)]
     whole, length = n_rows - n_rows % JOINED_ROWS, JOINED_ROWS * n_columns
-    joined = np.tile(steps, JOINED_ROWS), X[:whole].reshape(-1, length), out[:whole].reshape(-1, length)
+    joined = (
+        np.tile(steps[:, :n_columns], JOINED_ROWS),
+        X[:whole].reshape(-1, length),
+        out[:whole].reshape(-1, length),
+    )
     return [joined, (steps, X[whole:], out[whole:])]
 
 
 @helper
-def _map(steps: Matrix, column: int, x: float) -> float:
+def _map(x: Any, shift: Any, divisor: Any, factor: Any, offset: Any) -> Any:
     # Subtracting first, in float64, keeps the digits of a column that is far from zero.
-    scaled = (x - entry(steps, (SHIFT, column))) / entry(steps, (DIVISOR, column))
-    return scaled * entry(steps, (FACTOR, column)) + entry(steps, (OFFSET, column))
+    return (x - shift) / divisor * factor + offset
+
+
+@helper
+def _map_run(source: Vector, target: Vector, steps: Any) -> bool:
+    """Map a row or a part of a column; return whether it holds infinity.
+
+    The vectors are explicit, since the compiler's own are not used where `source` is `target`.
+    """
+    largest = like = zeros(np.float64, 1)
+    whole = len(source) - len(source) % width(like)
+    for place in range(0, whole, width(like)):
+        x = load(source, place, like)
+        largest = maximum(abs(x), largest)
+        store(target, place, convert(_map(x, *_steps_at(steps, place, like)), target.dtype))
+    if whole < len(source):
+        x = load_first(source, whole, like, len(source) - whole)
+        largest, mapped = maximum(abs(x), largest), _map(x, *_steps_at(steps, whole, like))
+        for lane in range(len(source) - whole):
+            target[whole + lane] = mapped[lane]
+    return bits(largest == np.inf) != 0
+
+
+@by_type
+def _steps_at(steps: Any, place: Any, like: Any) -> Any:
+    """Return the four steps for the lanes from `place` on. A tuple holds those of one column."""
+
+    def along_a_row(steps: Matrix, place: int, like: Any) -> tuple[Any, ...]:
+        shift, divisor = load(steps, (SHIFT, place), like), load(steps, (DIVISOR, place), like)
+        return shift, divisor, load(steps, (FACTOR, place), like), load(steps, (OFFSET, place), like)
+
+    return along_a_row if isinstance(steps, types.Array) else lambda steps, place, like: steps
 
 
 @kernel
@@ -85,19 +123,14 @@ def _map_rows(steps: Any, X: Any, out: Any, start: Any, stop: Any) -> Any:
     def by_rows(steps: Matrix, X: Matrix, out: Matrix, start: int, stop: int) -> bool:
         infinite = False
         for row in range(start, stop):
-            source, target = X[row], out[row]
-            for column in range(len(source)):
-                infinite |= abs(source[column]) == np.inf
-                target[column] = _map(steps, column, source[column])
+            infinite |= _map_run(X[row], out[row], steps)
         return infinite
 
     def by_columns(steps: Matrix, X: Matrix, out: Matrix, start: int, stop: int) -> bool:
         infinite = False
         for column in range(X.shape[1]):
-            source, target = X.T[column][start:stop], out.T[column][start:stop]
-            for row in range(len(source)):
-                infinite |= abs(source[row]) == np.inf
-                target[row] = _map(steps, column, source[row])
+            own = (steps[SHIFT, column], steps[DIVISOR, column], steps[FACTOR, column], steps[OFFSET, column])
+            infinite |= _map_run(X.T[column][start:stop], out.T[column][start:stop], own)
         return infinite
 
     def by_entries(steps: Matrix, X: Any, out: Array, start: int, stop: int) -> bool:

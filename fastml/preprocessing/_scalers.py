@@ -24,7 +24,6 @@ class _Scaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     n_jobs: int | None
     _moments_: Matrix
     _accepts_chunks = True
-    _reads_rows_once = True
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

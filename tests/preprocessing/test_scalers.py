@@ -107,3 +107,20 @@ def test_many_short_rows(shape, copy):
         spoilt[row, -1] = np.inf
         with pytest.raises(ValueError, match=f"column {shape[1] - 1}, row {row % shape[0]}"):
             scaler.transform(spoilt)
+
+
+@pytest.mark.parametrize("dtype", [pytest.param(np.float32, marks=pytest.mark.slow), np.float64])
+@pytest.mark.parametrize("shape", [(1, 1), (33, 1), (1100, 3), (70, 25), (70_001, 9)])
+def test_every_layout_gives_numpys_range_and_map(shape, dtype):
+    X = np.random.default_rng(0).normal(size=shape).astype(dtype)
+    X[1:][::7] = np.nan
+    low, high = np.nanmin(X, axis=0).astype(float), np.nanmax(X, axis=0).astype(float)
+    wanted = ((X - low) / np.where(high > low, high - low, 1)).astype(dtype)
+    for data in (X, np.asfortranarray(X), pd.DataFrame(dict(enumerate(X.T.copy())), copy=False)):
+        np.testing.assert_array_equal(MinMaxScaler().fit_transform(data), wanted)
+    np.testing.assert_array_equal(MinMaxScaler(copy=False).fit_transform(X), wanted)
+
+
+def test_infinity_in_converted_input_is_named():
+    with pytest.raises(ValueError, match="infinity in column 1, row 0"):
+        MinMaxScaler().fit([[0, 0], [1, 1]]).transform(np.array([[0, np.inf], [1, 1]], np.float16))
