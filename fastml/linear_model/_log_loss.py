@@ -1,7 +1,6 @@
 """The log loss of a linear model and its gradient, from one pass over the rows.
 
-A few rows at a time are scored, turned into residuals with vector `exp` and `log`, and added to the
-gradient while they are still in cache. One output means two classes; more mean a softmax.
+A few rows at a time are scored, turned into residuals, and added to the gradient while still in cache.
 """
 
 from typing import Any
@@ -9,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from fastml._core.compile import helper, kernel
-from fastml._core.cpu import MOST_LANES
+from fastml._core.cpu import MOST_LANES, REGISTER_BYTES
 from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, prefetch, store
 from fastml._primitives.chunks import copy_shifted
-from fastml._primitives.elementary import exp, log1p
-from fastml._primitives.lanes import fma, maximum, select, total, width, zeros
+from fastml._primitives.lanes import fma, total, width, zeros
 from fastml._primitives.moments import NO_WEIGHTS
 from fastml._primitives.rows import add_scaled, dot, row_of
-from fastml._primitives.tile import TILE_ROWS, dot_tile, round_up, tile_columns
+from fastml._primitives.tile import TILE_ROWS, aligned_zeros, fold_tile, round_up
+from fastml.linear_model._residuals import INTERCEPTS, LEAST_EXPONENT, Pass, to_residuals
 
-#: The entries of `totals`. The intercepts' gradients follow them.
-LOSS, CURVATURE, INTERCEPTS = range(3)
 # Values between two uses of a row: for the first-level cache by rows, the second-level by columns.
 VALUES_BY_ROWS, VALUES_BY_COLUMNS = 1600, 32_768
 TILE_CHUNK_ROWS = 8 * TILE_ROWS
+# The narrowest tile that keeps the multipliers busy, since classes are padded to its width.
+REGISTERS = 2
 # A page of memory.
 LONG_ROW = 512
 NOT_KEPT = np.empty((0, 0))
@@ -32,9 +31,9 @@ Four = tuple[int, int, int, int]
 
 
 def pass_cost(X: Any, n_outputs: int) -> float:
-    """Return the `row_cost` of `summarise_loss`."""
-    share = n_outputs if isinstance(X, SparseRows) or n_outputs == 1 else 1 + n_outputs / 4
-    return row_cost(X) * share + 12 * n_outputs
+    """Return the `row_cost` of `summarise_loss` in double precision."""
+    share = n_outputs if isinstance(X, SparseRows) or n_outputs == 1 else 1.5 + n_outputs / 4
+    return row_cost(X) * share + 10 * n_outputs
 
 
 def summarise_loss(
@@ -47,31 +46,36 @@ def summarise_loss(
     start: int,
     stop: int,
     kept: Matrix = NOT_KEPT,
+    curvatures: bool = False,
 ) -> tuple[Vector, Matrix]:
     """Return the totals and the gradient of rows start..stop, scored as `(X - origin) @ coef.T + intercept`.
 
-    Sparse X takes no origin. If `kept` is given, it receives weight * (probability - truth) for each output.
+    Arithmetic is in the dtype of `coef`, which without an origin must hold X's. Sparse X takes no origin.
     """
-    (n_outputs, n_columns), sparse = coef.shape, isinstance(X, SparseRows)
-    totals = np.zeros(INTERCEPTS + n_outputs)
-    shared = (intercept, codes, NO_WEIGHTS if weights is None else weights, totals, kept, start, stop)
+    (n_outputs, n_columns), dtype = coef.shape, coef.dtype
+    totals, weights = np.zeros(INTERCEPTS + n_outputs), NO_WEIGHTS if weights is None else weights
+    job = Pass(
+        intercept, codes, weights, totals, kept, curvatures, LEAST_EXPONENT[dtype.itemsize], start, stop
+    )
+    sparse, lanes = isinstance(X, SparseRows), MOST_LANES * 8 // dtype.itemsize
     if sparse or (n_outputs == 1 and origin is None):
-        gradient = np.zeros(coef.shape)
+        gradient = np.zeros(coef.shape, dtype)
         if sparse or X.flags.c_contiguous:
-            rows = round_up(int(1 + VALUES_BY_ROWS / (row_cost(X) + 8)), MOST_LANES)
+            rows = round_up(int(1 + VALUES_BY_ROWS / (row_cost(X) + 8)), lanes)
             by_rows = _by_sparse_rows if sparse else _by_rows
-            by_rows(X, coef, gradient, np.zeros((n_outputs + 2, rows)), *shared)
+            by_rows(X, coef, gradient, np.zeros((n_outputs + 2, rows), dtype), job)
         else:
-            rows = round_up(min(max(VALUES_BY_COLUMNS // n_columns, 256), 2048, stop - start), MOST_LANES)
-            _by_columns(X.T, coef, gradient, np.zeros((3, rows)), *shared)
-        return totals, gradient
-    wide, tall = tile_columns(np.float64), round_up(n_outputs, TILE_ROWS)
-    panel, shift = np.zeros((n_columns, round_up(n_outputs, wide))), np.zeros(round_up(n_columns, wide))
+            rows = round_up(min(max(VALUES_BY_COLUMNS // n_columns, 256), 2048, stop - start), lanes)
+            _by_columns(X.T, coef, gradient, np.zeros((3, rows), dtype), job)
+        return totals, gradient.astype(np.float64, copy=False)
+    wide, tall = REGISTERS * REGISTER_BYTES // dtype.itemsize, round_up(n_outputs, TILE_ROWS)
+    panel = aligned_zeros((n_columns, round_up(n_outputs, wide)), dtype)
+    shift = np.zeros(round_up(n_columns, wide))
     panel[:, :n_outputs], shift[:n_columns] = coef.T, 0 if origin is None else origin
-    gradient, chunk = np.zeros((tall, len(shift))), np.zeros((TILE_CHUNK_ROWS, len(shift)))
-    products, scores = np.empty((TILE_ROWS, wide)), np.zeros((tall + 2, TILE_CHUNK_ROWS))
-    _by_tiles(X, shift, panel, chunk, products, gradient, scores, *shared)
-    return totals, gradient[:n_outputs, :n_columns]
+    both = aligned_zeros((tall + TILE_CHUNK_ROWS, len(shift)), dtype)
+    products, scores = np.empty((TILE_ROWS, wide), dtype), np.zeros((tall + 2, TILE_CHUNK_ROWS), dtype)
+    _by_tiles(X, shift, panel, both[tall:], products, both[:tall], scores, job)
+    return totals, both[:n_outputs, :n_columns].astype(np.float64)
 
 
 def merge_losses(first: tuple[Vector, Matrix], second: tuple[Vector, Matrix]) -> tuple[Vector, Matrix]:
@@ -79,90 +83,17 @@ def merge_losses(first: tuple[Vector, Matrix], second: tuple[Vector, Matrix]) ->
     return first[0] + second[0], first[1] + second[1]
 
 
-@helper(inline=False)
-def _to_residuals(
-    scores: Matrix,
-    intercept: Vector,
-    codes: Indices,
-    weights: Vector,
-    totals: Vector,
-    kept: Matrix,
-    first: int,
-    count: int,
-    start: int,
-) -> None:
-    """Turn one row of `scores` per output into residuals, adding to `totals`. Two more rows are scratch."""
-    n_outputs, like, scratch = len(intercept), zeros(np.float64, 1), len(scores) - 2
-    for row in range(count):
-        scores[scratch, row] = entry(codes, first + row)
-        scores[scratch + 1, row] = entry(weights, first + row) if len(weights) else 1.0
-    for row in range(count, scores.shape[1]):
-        # The residual too: `_add_four` reads past the last vector where a register has two lanes.
-        scores[scratch + 1, row] = scores[0, row] = 0.0
-    losses = curvatures = like
-    for row in range(0, count, width(like)):
-        code, weight = load(scores, (scratch, row), like), load(scores, (scratch + 1, row), like)
-        if n_outputs == 1:
-            sign = 1.0 - 2.0 * code
-            against = sign * (load(scores, (0, row), like) + intercept[0])
-            rest, gap = exp(-abs(against)), maximum(0.0, against)
-            likelier = 1.0 / (1.0 + rest)
-            store(scores, (0, row), weight * sign * select(against > 0.0, likelier, rest * likelier))
-            curvatures += weight * rest * likelier * likelier
-        else:
-            top, truth, rest, ties = like - np.inf, like, like, like - 1.0
-            for k in range(n_outputs):
-                score = load(scores, (k, row), like) + intercept[k]
-                top, truth = maximum(top, score), select(code == k, score, truth)
-            for k in range(n_outputs):
-                below = load(scores, (k, row), like) + intercept[k] - top
-                # Odds below e**-200 change nothing, and their products would be slow subnormal numbers.
-                odds = exp(maximum(-200.0, below))
-                store(scores, (k, row), odds)
-                # Without the largest term, which is 1, the sum keeps the digits of a confident row's loss.
-                rest, ties = rest + select(below == 0.0, 0.0, odds), select(below == 0.0, ties + 1.0, ties)
-            rest, gap = rest + ties, top - truth
-            scale = 1.0 / (1.0 + rest)
-            for k in range(n_outputs):
-                chance = load(scores, (k, row), like) * scale
-                store(scores, (k, row), weight * select(code == k, chance - 1.0, chance))
-                curvatures += weight * chance * (1.0 - chance)
-        losses += weight * (gap + log1p(rest))
-    totals[LOSS] += total(losses)
-    totals[CURVATURE] += total(curvatures)
-    for k in range(n_outputs):
-        sums = like
-        for row in range(0, count, width(like)):
-            sums += load(scores, (k, row), like)
-        totals[INTERCEPTS + k] += total(sums)
-    for k in range(len(kept)):
-        for row in range(count):
-            kept[k, first - start + row] = scores[k, row]
-
-
 @kernel
-def _by_rows(
-    X: Matrix,
-    coef: Matrix,
-    gradient: Matrix,
-    scores: Matrix,
-    intercept: Vector,
-    codes: Indices,
-    weights: Vector,
-    totals: Vector,
-    kept: Matrix,
-    start: int,
-    stop: int,
-) -> None:
+def _by_rows(X: Matrix, coef: Matrix, gradient: Matrix, scores: Matrix, job: Pass) -> None:
     # Memory is idle while rows are used again. Long rows are left to the hardware, which is better at them.
     ahead = scores.shape[1] if X.shape[1] < LONG_ROW else 0
-    for first in range(start, stop, scores.shape[1]):
-        count = min(scores.shape[1], stop - first)
+    for first in range(job.start, job.stop, scores.shape[1]):
+        count = min(scores.shape[1], job.stop - first)
         for row in range(0, count, 4):
-            _score_four(X, _four_rows(first + row, stop), coef[0], scores[0][row:])
-        _to_residuals(scores, intercept, codes, weights, totals, kept, first, count, start)
+            _score_four(X, _four_rows(first + row, job.stop), coef[0], scores[0][row:])
+        to_residuals(scores, job, first, count)
         for row in range(0, count, 4):
-            _add_four(X, _four_rows(first + row, stop), scores[0][row:], gradient[0], ahead)
+            _add_four(X, _four_rows(first + row, job.stop), scores[0][row:], gradient[0], ahead)
 
 
 @helper
@@ -173,7 +104,7 @@ def _four_rows(row: int, stop: int) -> Four:
 
 @helper
 def _score_four(X: Matrix, rows: Four, coef: Vector, scores: Vector) -> None:
-    a = b = c = d = like = zeros(np.float64, 1)
+    a = b = c = d = like = zeros(coef.dtype, 1)
     whole = len(coef) - len(coef) % width(like)
     for column in range(0, whole, width(like)):
         w = load(coef, column, like)
@@ -187,7 +118,7 @@ def _score_four(X: Matrix, rows: Four, coef: Vector, scores: Vector) -> None:
 
 @helper
 def _add_four(X: Matrix, rows: Four, residuals: Vector, gradient: Vector, ahead: int) -> None:
-    like, four = zeros(np.float64, 1), (residuals[0], residuals[1], residuals[2], residuals[3])
+    like, four = zeros(gradient.dtype, 1), (residuals[0], residuals[1], residuals[2], residuals[3])
     whole = len(gradient) - len(gradient) % width(like)
     for column in range(0, whole, width(like)):
         sums = load(gradient, column, like)
@@ -203,53 +134,35 @@ def _add_four(X: Matrix, rows: Four, residuals: Vector, gradient: Vector, ahead:
 
 
 @kernel
-def _by_sparse_rows(
-    X: Any,
-    coef: Matrix,
-    gradient: Matrix,
-    scores: Matrix,
-    intercept: Vector,
-    codes: Indices,
-    weights: Vector,
-    totals: Vector,
-    kept: Matrix,
-    start: int,
-    stop: int,
-) -> None:
-    for first in range(start, stop, scores.shape[1]):
-        count = min(scores.shape[1], stop - first)
+def _by_sparse_rows(X: Any, coef: Matrix, gradient: Matrix, scores: Matrix, job: Pass) -> None:
+    for first in range(job.start, job.stop, scores.shape[1]):
+        count = min(scores.shape[1], job.stop - first)
         for k in range(len(coef)):
             for row in range(count):
                 scores[k, row] = dot(row_of(X, first + row), coef[k])
-        _to_residuals(scores, intercept, codes, weights, totals, kept, first, count, start)
+        to_residuals(scores, job, first, count)
         for k in range(len(coef)):
             for row in range(count):
                 add_scaled(gradient[k], scores[k, row], row_of(X, first + row))
 
 
-@kernel
-def _by_columns(
-    columns: Matrix,
-    coef: Matrix,
-    gradient: Matrix,
-    scores: Matrix,
-    intercept: Vector,
-    codes: Indices,
-    weights: Vector,
-    totals: Vector,
-    kept: Matrix,
-    start: int,
-    stop: int,
-) -> None:
-    for first in range(start, stop, scores.shape[1]):
-        count = min(scores.shape[1], stop - first)
+@kernel(reassociate=True)
+def _by_columns(columns: Matrix, coef: Matrix, gradient: Matrix, scores: Matrix, job: Pass) -> None:
+    for first in range(job.start, job.stop, scores.shape[1]):
+        count = min(scores.shape[1], job.stop - first)
+        own = scores[0]
         for row in range(count):
-            scores[0, row] = 0.0
+            own[row] = 0.0
         for column in range(len(columns)):
-            add_scaled(scores[0], coef[0, column], columns[column][first : first + count])
-        _to_residuals(scores, intercept, codes, weights, totals, kept, first, count, start)
+            weight = coef[0, column]
+            for row in range(count):
+                own[row] += weight * entry(columns, (column, first + row))
+        to_residuals(scores, job, first, count)
         for column in range(len(columns)):
-            gradient[0, column] += dot(columns[column][first : first + count], scores[0])
+            sums = gradient[0, column]
+            for row in range(count):
+                sums += own[row] * entry(columns, (column, first + row))
+            gradient[0, column] = sums
 
 
 @kernel
@@ -261,33 +174,24 @@ def _by_tiles(
     products: Matrix,
     gradient: Matrix,
     scores: Matrix,
-    intercept: Vector,
-    codes: Indices,
-    weights: Vector,
-    totals: Vector,
-    kept: Matrix,
-    start: int,
-    stop: int,
+    job: Pass,
 ) -> None:
-    wide = products.shape[1]
-    for first in range(start, stop, len(chunk)):
-        count = min(len(chunk), stop - first)
+    like, n_outputs, zero = zeros(chunk.dtype, REGISTERS), len(job.intercept), np.intp(0)
+    for first in range(job.start, job.stop, len(chunk)):
+        count = min(len(chunk), job.stop - first)
         copy_shifted(X, first, count, origin, chunk)
-        for row in range(0, count, TILE_ROWS):
-            for output in range(0, len(intercept), wide):
-                tile = dot_tile(chunk[:, : len(panel)], row, panel, output)
+        for output in range(0, n_outputs, width(like)):
+            for row in range(0, count, TILE_ROWS):
+                tile = fold_tile(fma, like, chunk, row, panel, output, zero, len(panel))
                 for i in range(TILE_ROWS):
                     store(products, (i, 0), tile[i])
-                for k in range(min(wide, len(intercept) - output)):
+                for k in range(min(width(like), n_outputs - output)):
                     for i in range(TILE_ROWS):
-                        scores[np.uintp(output + k), np.uintp(row + i)] = products[i, k]
-        _to_residuals(scores, intercept, codes, weights, totals, kept, first, count, start)
-        for column in range(0, chunk.shape[1], wide):
+                        scores[np.uintp(output + k), np.uintp(row + i)] = entry(products, (i, k))
+        to_residuals(scores, job, first, count)
+        for column in range(0, chunk.shape[1], width(like)):
             for output in range(0, len(gradient), TILE_ROWS):
-                tile = dot_tile(scores[:, :count], output, chunk, column)
+                tile = fold_tile(fma, like, scores, output, chunk, column, zero, count)
                 for i in range(TILE_ROWS):
-                    store(
-                        gradient,
-                        (output + i, column),
-                        load(gradient, (output + i, column), tile[i]) + tile[i],
-                    )
+                    place = (output + i, column)
+                    store(gradient, place, load(gradient, place, like) + tile[i])

@@ -14,13 +14,14 @@ from fastml._core.progress import Progress
 from fastml._core.row_wise import row_wise
 from fastml._core.targets import class_weights
 from fastml._core.threads import check_n_jobs
-from fastml._core.types import Array, Data, Matrix
+from fastml._core.types import Array, Data, Matrix, Vector
 from fastml.linear_model._linear import LinearClassifier
-from fastml.linear_model._logistic_objective import standardised_objective
+from fastml.linear_model._logistic_fit import LogisticSolver, Weights
 from fastml.linear_model._probabilities import softmax
-from fastml.linear_model._quasi_newton import minimise
 
 SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+# Minus this is the score of a class that has no weight. Any dtype holds it exactly.
+NEVER = 2.0**100
 
 
 class LogisticRegression(LinearClassifier):
@@ -119,31 +120,41 @@ class LogisticRegression(LinearClassifier):
         weights = weights_beside(X, sample_weight)
         if self.class_weight is not None:
             weights = self._row_weights(X, classes, codes, weights)
-        objective, frame = standardised_objective(
-            table, codes, weights, C, l1_ratio, fit_intercept, self.n_jobs
-        )
-
-        start = np.zeros((1 if len(classes) == 2 else len(classes), X.shape[1] + 1))
+        present = np.ones(len(classes), bool)
+        if weights is not None:
+            present = class_totals(X, codes, weights, len(classes)) > 0
+        if not present.all():
+            codes = _renumbered(codes, present)
+        n_outputs = int(present.sum()) if present.sum() > 2 else 1
         warm = check_flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
-        if warm:
-            if np.shape(self.coef_) != start[:, :-1].shape:
-                raise ValueError(f"warm_start needs data that suit coef_, of shape {np.shape(self.coef_)}.")
-            start[:, :-1], start[:, -1] = frame.from_user(self.coef_, self.intercept_ * fit_intercept)
-            if len(start) > 1 and not objective.lasso:
-                start -= start.mean(axis=0)
+        start = self._warm_weights(present, X.shape[1]) if warm else None
+        alone = present.sum() == 1  # Nothing is left to fit, though X is still checked.
         with Progress(self.verbose, "Logistic regression", None, "step") as bar, serial_blas():
-            point, n_iter, converged = minimise(
-                objective, start, tol, max_iter, not warm and isinstance(X, np.ndarray), bar
+            settings = (C, l1_ratio, fit_intercept, tol, 0 if alone else max_iter, self.n_jobs, bar)
+            solver = LogisticSolver(codes, weights, n_outputs, *settings)
+            coef, intercept = solver.solve(table, start, X.dtype)
+        if not (solver.converged or alone):
+            message = (
+                f"LogisticRegression did not converge in {solver.n_iter} steps. Raise max_iter, or lower C."
             )
-        if not converged:
-            message = f"LogisticRegression did not converge in {n_iter} steps. Raise max_iter, or lower C."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        coef, intercept = frame.to_user(point[:, :-1], point[:, -1] * fit_intercept, X.dtype)
-        intercept = intercept - intercept.mean() if len(point) > 1 else intercept
-        self._set_fitted(
-            table, coef_=coef, intercept_=intercept, classes_=classes, n_iter_=np.array([n_iter], np.int32)
-        )
+        intercept = intercept - intercept.mean() if n_outputs > 1 else intercept
+        if not present.all():
+            coef, intercept = _with_absent_classes(coef, intercept, present)
+        n_iter = np.array([solver.n_iter], np.int32)
+        self._set_fitted(table, coef_=coef, intercept_=intercept, classes_=classes, n_iter_=n_iter)
         return self
+
+    def _warm_weights(self, present: Array, n_columns: int) -> Weights | None:
+        """Return the fitted coefficients and intercepts, as those of a model of the `present` classes."""
+        if np.shape(self.coef_) != (len(present) if len(present) > 2 else 1, n_columns):
+            raise ValueError(f"warm_start needs data that suit coef_, of shape {np.shape(self.coef_)}.")
+        both = np.c_[self.coef_, np.broadcast_to(self.intercept_, len(self.coef_))]
+        if present.sum() < 2 or (np.abs(both[:, -1]) >= NEVER).any():
+            return None
+        if len(both) > 1:
+            both = both[present] if present.sum() > 2 else np.diff(both[present], axis=0)
+        return both[:, :-1], both[:, -1]
 
     def _row_weights(self, X: Any, classes: Array, codes: Any, weights: Any) -> Any:
         totals = class_totals(X, codes, weights, len(classes))
@@ -167,3 +178,18 @@ class LogisticRegression(LinearClassifier):
     def predict_log_proba(self, X: Data) -> Matrix:
         """Return the logarithms of the probabilities, which stay finite where those round to zero."""
         return softmax(self._scores(X), True, self.n_jobs)
+
+
+def _renumbered(codes: Any, present: Array) -> Any:
+    """Return each row's position among the `present` classes. Other rows have no weight, and take any."""
+    positions = (np.cumsum(present) - 1).clip(0)
+    return codes.then(positions.take, (), np.intp) if isinstance(codes, Chunked) else positions[codes]
+
+
+def _with_absent_classes(coef: Matrix, intercept: Vector, present: Array) -> Weights:
+    """Return a model of all the classes, in which those that are not `present` have probability zero."""
+    whole = np.zeros((len(present), coef.shape[1] + 1), coef.dtype)
+    whole[~present, -1] = -NEVER
+    whole[present] = np.c_[coef, intercept] * ([[-0.5], [0.5]] if present.sum() == 2 else 1)
+    whole = whole if len(present) > 2 else np.diff(whole, axis=0)
+    return whole[:, :-1].copy(), whole[:, -1].copy()

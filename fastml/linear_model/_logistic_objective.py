@@ -3,28 +3,40 @@
 A point has one row per output: the coefficients, then the intercept.
 """
 
-import math
 from functools import partial
-from operator import iadd
 from typing import Any
 
 import numpy as np
 
 from fastml._core.blocks import reduce_blocks
 from fastml._core.sparse import SparseRows, row_cost
-from fastml._core.table import Table, read_only
+from fastml._core.table import read_only
 from fastml._core.types import Indices, Matrix, Vector
-from fastml._primitives.moments import column_moments
-from fastml.linear_model._log_loss import CURVATURE, INTERCEPTS, LOSS, merge_losses, pass_cost, summarise_loss
-from fastml.linear_model._outliers import find_outliers, spread_out
+from fastml._primitives.moments import even_length
+from fastml.linear_model._log_loss import merge_losses, pass_cost, summarise_loss
+from fastml.linear_model._logistic_hessian import (
+    Hessian,
+    Recipe,
+    cover_unseen,
+    merge_hessians,
+    summarise_hessian,
+)
+from fastml.linear_model._outliers import NO_OUTLIERS, spread_out
+from fastml.linear_model._residuals import CURVATURE, INTERCEPTS, LOSS
 from fastml.linear_model._standard_rows import Frame, centre_far_columns
 
-# The rows of a Hessian are expanded in pieces of this many values.
-PIECE_VALUES = 2**20
 # A block's gradient has one entry per column, so a block should read many more than that.
 READS_PER_COLUMN = 64
-# In a sample, a column with less than this part of its expected curvature was missed.
-UNSEEN = 1e-9
+# Python's share of a block is a tenth of this cost.
+LEAST_BLOCK_COST = 600_000
+# A cheaper pass is mostly Python, and gains nothing from single precision.
+LEAST_ROUGH_COST = 150_000
+# Single precision takes deviations and mean weights within this factor of 1, and uncentred means below this.
+ROUGH_RANGE, ROUGH_MEAN = 1e8, 4.0
+# A Hessian may be summed in single precision if the penalty is at least this share of the curvature.
+ROUGH_PENALTY = 3e-5
+# Each thread holds a Hessian of its own, up to this side.
+LARGEST_THREADED_SIDE = 1500
 
 
 class Objective:
@@ -33,6 +45,7 @@ class Objective:
     def __init__(
         self,
         rows: tuple[Any, Indices, Vector | None],
+        n_outputs: int,
         weight: float,
         frame: Frame,
         l1: Vector,
@@ -40,22 +53,24 @@ class Objective:
         fit_intercept: bool,
         n_jobs: int | None,
     ) -> None:
-        X, self.origin, self.frame = rows[0], None, frame
-        # What is left of the mean is subtracted from the sums, not from each value.
-        self.left = frame.mean
+        X, self.frame = rows[0], frame
         if isinstance(X, SparseRows):
-            X, self.left = centre_far_columns(X, frame)
-            self.frame = Frame(self.left, frame.gain)
-        elif frame.far_columns().any():
-            self.origin, self.left = frame.mean, np.zeros_like(frame.mean)
+            X, left = centre_far_columns(X, frame)
+            self.frame = Frame(left, frame.gain)
+        self._far = not isinstance(X, SparseRows) and bool(frame.far_columns().any())
         self.rows, self.weight, self.l1, self.l2 = (X, *rows[1:]), weight, l1, l2
-        self.fit_intercept, self.n_jobs = fit_intercept, n_jobs
+        self.n_outputs, self.fit_intercept, self.n_jobs = n_outputs, fit_intercept, n_jobs
         self.n_rows, self.lasso = X.shape[0], bool(l1.any())
+        #: Whether passes are in single precision, which takes half the time.
+        self.rough = False
         self._block_rows = int(1 + READS_PER_COLUMN * X.shape[1] / row_cost(X))
+        self._cost = self.n_rows * pass_cost(X, n_outputs)
+        self._slack = np.append(0.5 / (l2[:-1] + 1e-200), 0)
+        self._least_l2 = float(l2[:-1].min(initial=1, where=frame.gain > 0))
         #: The mean over rows and outputs of p(1 - p), at the last point evaluated.
         self.curvature = 0.0
-        #: The columns that have outliers, and the spread of most of their values in these coordinates.
-        self.outlying, self.spread = np.empty(0, np.intp), np.empty(0)
+        #: With spreads and ranges in these coordinates.
+        self.outliers = NO_OUTLIERS
 
     def every(self, stride: int) -> "Objective":
         """Return the objective of one row from each `stride` rows of dense data."""
@@ -63,120 +78,96 @@ class Objective:
         weights = None if weights is None else read_only(weights[chosen])
         rows = (read_only(np.ascontiguousarray(X[chosen])), codes[chosen], weights)
         weight = len(chosen) if weights is None else float(weights.sum())
-        return Objective(rows, weight, self.frame, self.l1, self.l2, self.fit_intercept, self.n_jobs)
+        # A little more penalty gives a sample an optimum even if it is separable.
+        l2 = self.l2 + np.append(np.full(X.shape[1], 1 / len(chosen)), 0)
+        sample = Objective(
+            rows, self.n_outputs, weight, self.frame, self.l1, l2, self.fit_intercept, self.n_jobs
+        )
+        sample.rough = self.rough
+        return sample
 
-    def cost(self, n_outputs: int) -> float:
-        """Return the work in one evaluation, in the units of `fastml._core.blocks`."""
-        return self.n_rows * pass_cost(self.rows[0], n_outputs)
+    def roughen(self) -> None:
+        """Make passes in single precision, if that suits the data and saves time."""
+        X, gain = self.rows[0], self.frame.gain
+        if self.cost < LEAST_ROUGH_COST or isinstance(X, SparseRows) or self.lasso:
+            return
+        sizes = np.append(gain[gain > 0], self.weight / self.n_rows)
+        # Two classes are read in place, uncentred.
+        readable = self.n_outputs > 1 or (
+            X.dtype == np.float32 and abs(self.frame.mean * gain).max() < ROUGH_MEAN
+        )
+        in_range = sizes.min() > 1 / ROUGH_RANGE and sizes.max() < ROUGH_RANGE
+        self.rough = bool(readable and in_range and not self.outliers)
 
-    def _summariser(self, point: Matrix) -> Any:
-        coef = point[:, :-1] * self.frame.gain
-        return partial(summarise_loss, coef, point[:, -1] - (coef * self.left).sum(axis=1), self.origin)
+    @property
+    def cost(self) -> float:
+        """The work in one evaluation, in the units of `fastml._core.blocks`."""
+        return self._cost / 2 if self.rough else self._cost
+
+    def _summariser(self, point: Matrix) -> tuple[Any, Vector | None]:
+        """Return `summarise_loss` at `point`, and the mean that is left to subtract from its sums."""
+        coef, mean = point[:, :-1] * self.frame.gain, self.frame.mean
+        coef = coef.astype(np.float32) if self.rough else coef
+        if self._far or (len(point) > 1 and not isinstance(self.rows[0], SparseRows)):
+            return partial(summarise_loss, coef, point[:, -1].copy(), mean), None
+        return partial(summarise_loss, coef, point[:, -1] - coef @ mean, None), mean
+
+    def _sum_rows(self, point: Matrix, curvatures: bool) -> tuple[Vector, Matrix]:
+        """Return the mean of the totals, and of each output's residual times the rows."""
+        (summarise, left), cost = self._summariser(point), self.cost / self.n_rows
+        rows = even_length(self.n_rows, max(self._block_rows, LEAST_BLOCK_COST / cost), 1)
+        summarise = partial(summarise, curvatures=curvatures)
+        totals, sums = reduce_blocks(summarise, merge_losses, self.rows, cost, self.n_jobs, rows)
+        means = np.empty(point.shape)
+        if left is not None:
+            sums -= totals[INTERCEPTS:, None] * left
+        np.multiply(sums, self.frame.gain, out=means[:, :-1])
+        means[:, -1] = totals[INTERCEPTS:]
+        means /= self.weight
+        return totals / self.weight, means
 
     def evaluate(self, point: Matrix) -> tuple[float, Matrix]:
         """Return the value and the gradient."""
-        cost = pass_cost(self.rows[0], len(point))
-        totals, sums = reduce_blocks(
-            self._summariser(point), merge_losses, self.rows, cost, self.n_jobs, self._block_rows
-        )
-        totals = totals / self.weight
+        (totals, gradient), pull = self._sum_rows(point, False), self.l2 * point
         self.curvature = float(totals[CURVATURE]) / len(point)
-        gradient = self.l2 * point
-        value = float(totals[LOSS] + 0.5 * (gradient * point).sum())
+        value = float(totals[LOSS] + 0.5 * np.vdot(pull, point))
         value += float((self.l1 * np.abs(point)).sum()) if self.lasso else 0.0
-        gradient[:, :-1] += (sums / self.weight - totals[INTERCEPTS:, None] * self.left) * self.frame.gain
-        gradient[:, -1] = totals[INTERCEPTS:] * self.fit_intercept
+        if self.rough and len(point) > 1:  # A Hessian would magnify the rounding in the sum over classes.
+            gradient -= gradient.sum(axis=0) / len(point)
+        gradient += pull
+        if not self.fit_intercept:
+            gradient[:, -1] = 0
         return value, gradient
 
-    def hides_a_fall(self, slope: Matrix, least: float) -> bool:
-        """Return whether the slope is above `least` in a column with outliers, on its other rows' scale."""
-        return bool(self.outlying.size and (np.abs(slope[:, self.outlying]) > least * self.spread).any())
+    def class_curvatures(self, point: Matrix) -> tuple[Matrix, Matrix]:
+        """Return each output's mean p(1 - p), as a column, and the centre of the rows under that weight."""
+        means = self._sum_rows(point, True)[1]
+        curvatures = means[:, -1:] + 1e-100
+        means[:, -1] = 0
+        return curvatures, means / curvatures * self.fit_intercept
 
-    def hessian(self, point: Matrix, share: float, pooled: bool) -> Matrix:
-        """Estimate the loss's Hessian from `share` of the rows. If `pooled`, average it over outputs."""
-        summarise = partial(
-            _summarise_hessian, self._summariser(point), self.frame, len(point), share, pooled
+    def most_fall(self, gradient: Matrix) -> float:
+        """Return a bound on what the coefficients can gain: no direction is flatter than the penalty."""
+        return float(np.vdot(gradient, gradient * self._slack))
+
+    def hessian_dtype(self) -> Any:
+        """Return float32 if the penalty outweighs its rounding, in every direction."""
+        firm = 1e-8 < self.curvature < self._least_l2 / ROUGH_PENALTY
+        return np.float32 if firm and not self.outliers else np.float64
+
+    def hessian(self, point: Matrix, share: float, centres: Matrix | None) -> Hessian:
+        """Estimate the loss's Hessian. `share` and `centres` are as in `Recipe`."""
+        dtype = np.float64 if share == np.inf else self.hessian_dtype()
+        recipe = Recipe(
+            self._summariser(point)[0], self.frame, len(point), share, centres, dtype, self.outliers
         )
-        size, cost = point.shape[1] if pooled else point.size, pass_cost(self.rows[0], len(point))
-        # One block at a time, since BLAS brings its own threads.
-        rows = max(self._block_rows, int(4 * size / share))
-        hessian = reduce_blocks(summarise, iadd, self.rows, cost, 1, rows) / self.weight
-        diagonal = hessian.reshape(-1)[:: size + 1]
-        if share < 1:
-            centred = diagonal - hessian[-1] ** 2 / (hessian[-1, -1] or 1)
-            centred[-1] = diagonal[-1]
-            diagonal[centred <= UNSEEN * self.curvature] += self.curvature
-        return hessian
-
-
-def standardised_objective(
-    table: Table, codes: Any, weights: Any, C: float, l1_ratio: float, fit_intercept: bool, n_jobs: int | None
-) -> tuple[Objective, Frame]:
-    """Return the objective, and the frame that turns its points into the user's coefficients."""
-    moments = column_moments(table, weights, n_jobs)
-    weight = float(moments.weight[0])
-    strength = 1 / (C * weight)
-    # A column narrower than the penalty allows for is not enlarged all the way.
-    least = math.sqrt(strength * (1 - l1_ratio))
-    frame = Frame.of(moments, fit_intercept, least)
-    if fit_intercept:  # Fitting a constant's rounding errors would take a coefficient that ruins every score.
-        frame.gain[moments.deviation <= np.spacing(np.abs(moments.mean))] = 0
-    outlying, centre, spread = find_outliers(table.values, moments)
-    frame.mean[outlying] = centre * fit_intercept
-    gain = np.append(frame.gain, 0)
-    l1, l2 = gain * (strength * l1_ratio), (gain * least) ** 2
-    objective = Objective((table.values, codes, weights), weight, frame, l1, l2, fit_intercept, n_jobs)
-    objective.outlying, objective.spread = outlying, spread * gain[outlying]
-    return objective, frame
-
-
-def _summarise_hessian(
-    summarise: Any,
-    frame: Frame,
-    n_outputs: int,
-    share: float,
-    pooled: bool,
-    X: Any,
-    codes: Indices,
-    weights: Vector | None,
-    start: int,
-    stop: int,
-) -> Matrix:
-    chances = np.empty((n_outputs, stop - start))
-    summarise(X, codes, weights, start, stop, chances)
-    if weights is not None:
-        np.divide(chances, weights[start:stop], out=chances, where=weights[start:stop] > 0)
-    wrong = np.abs(chances)  # p(1 - p) is the same for the chance of either outcome.
-    bends = np.maximum(wrong * (1 - wrong), 0).sum(axis=0)
-    counts = np.ones(stop - start) if weights is None else weights[start:stop]
-    chosen = np.flatnonzero(bends * counts)
-    if share < 1 and chosen.size:
-        # Rows are drawn in proportion to their curvature, at even steps along its running sum.
-        mass = (bends * counts)[chosen]
-        odds = np.minimum(1, mass * (share * (stop - start) / mass.sum()))
-        drawn = np.diff(np.floor(0.5 + odds.cumsum()), prepend=0) > 0
-        counts = counts[chosen[drawn]] / odds[drawn]
-        chosen = chosen[drawn]
-    else:
-        counts = counts[chosen]
-    side, blocks = X.shape[1] + 1, 1 if pooled else n_outputs
-    products = np.zeros((blocks * side, blocks * side))
-    source, step = X.to_scipy() if isinstance(X, SparseRows) else X, max(512, PIECE_VALUES // len(products))
-    for first in range(0, len(chosen), step):
-        rows, count = chosen[first : first + step], counts[first : first + step]
-        piece, Z = source[start + rows], np.ones((len(rows), side))
-        Z[:, :-1] = ((piece if source is X else piece.toarray()) - frame.mean) * frame.gain
-        if blocks == 1:
-            Z *= np.sqrt(count * bends[rows] / n_outputs)[:, None]
-        else:
-            p = chances[:, rows].T + (codes[start + rows, None] == np.arange(blocks))
-            Z = ((p * np.sqrt(count)[:, None])[:, :, None] * Z[:, None, :]).reshape(len(rows), -1)
-        products += Z.T @ Z
-    if blocks > 1:
-        # Block (k, l) is -p_k p_l z z'. Each row of blocks sums to zero, which gives the diagonal ones
-        # without the cancellation in p - p².
-        by_class, own = products.reshape(blocks, side, blocks, side), np.arange(blocks)
-        by_class[own, :, own] = 0
-        by_class[own, :, own] = -by_class.sum(axis=2)
-        products *= -1
-    return products
+        size = point.size if centres is None else point.shape[1]
+        cost = self.cost / self.n_rows + min(share, 1) * size * (8 + size / 32)
+        rows = even_length(self.n_rows, max(self._block_rows, 2 * size / min(share, 1), 2e6 / cost), 1)
+        n_jobs = self.n_jobs if size <= LARGEST_THREADED_SIDE else 1
+        summarise = partial(summarise_hessian, recipe)
+        products, root = reduce_blocks(summarise, merge_hessians, self.rows, cost, n_jobs, rows)
+        products /= self.weight
+        if share < np.inf:
+            cover_unseen(products, point.shape[1], self.curvature)
+        return Hessian(products, root / self.weight**0.5)
