@@ -20,7 +20,8 @@ from fastml._primitives.metric import frame_for
 from fastml._primitives.panels import Frame
 from fastml._primitives.tile import TILE_ROWS, round_up
 from fastml.neighbors._blocks import Plan, dense_block
-from fastml.neighbors._cells import Cells, find_centres
+from fastml.neighbors._cells import Cells
+from fastml.neighbors._centres import find_centres
 from fastml.neighbors._codes import MOST_COLUMNS, TOP
 from fastml.neighbors._direct import direct_scan
 from fastml.neighbors._found import Found, Nearest, start_again
@@ -36,8 +37,10 @@ LONGEST_CALL = 20e6
 PATIENCE = 0.03
 # A query that is alone in its tile costs as much as this many in a full one.
 LONE_QUERY = 2.5
-# Cells are tried for a scan of this many times their cost, and kept if they leave this share of the scatter.
-CELLS_REPAID, MOST_SCATTER = 2.5, 0.56
+# Cells are kept if they leave at most this share of the scatter, and then skip about this share of the scan.
+MOST_SCATTER, SKIPPED_SHARE = 0.56, 0.6
+# They are tried if they would save this many times their cost.
+CELLS_REPAID = 1.2
 FEWEST_CELLS, MOST_CELLS, QUERIES_PER_CELL = 8, 48, 48
 # Stages that gave way are tried again once the queries have grown by this factor: those may have been odd.
 FORGIVEN_AFTER = 8
@@ -72,7 +75,7 @@ class Brute:
         self.packed: Packed | None = None
         self._queries_seen = self._forgiven_at = 0
         self.cells: Cells | None = None
-        self._tried_cells = not isinstance(metric, Euclidean | Cosine)
+        self._may_try_cells = isinstance(metric, Euclidean | Cosine)
         self._lock = threading.Lock()
 
     @cached_property
@@ -87,17 +90,26 @@ class Brute:
             return np.array([[0, n_rows]])
         return scattered(np.append(np.arange(0, n_rows, length), n_rows))
 
-    def _try_cells(self, n_queries: int, stage: str, n_jobs: int | None) -> None:
-        """Sort the rows into cells, if this search would repay that and they form clusters."""
-        n_rows, n_columns = self.X.shape
-        n_cells = min(MOST_CELLS, math.isqrt(n_rows) // 4, n_queries // QUERIES_PER_CELL)
-        cost = 1.5e6 + 10_000 * n_columns + n_rows * (130 + 2.2 * n_columns)
-        if n_cells < FEWEST_CELLS or n_queries * n_rows * self.costs[stage] < CELLS_REPAID * cost:
-            return
-        self._tried_cells = True
-        centres, scatter = find_centres(self.X, self.frame, n_cells)
-        if scatter <= MOST_SCATTER:
-            self.cells, self.packed = Cells(self.X, self.frame, centres, n_jobs), None
+    def gains_from_cells(self, wanted: float, n_queries: int, stage: str, n_jobs: int | None) -> bool:
+        """Return whether cells should save a query more than `wanted`; if so, sort the rows into them."""
+        (n_rows, n_columns), saving = self.X.shape, SKIPPED_SHARE * len(self.X) * self.costs[stage]
+        if stage not in ("codes", "float32") or saving <= wanted:
+            return False
+        # Sorting holds a float32 for each row and cell for a moment: keep that to about the rows' own size.
+        room = max(2 * FEWEST_CELLS, (self.X.nbytes + 2**25) // (4 * n_rows))
+        n_cells = min(MOST_CELLS, room, math.isqrt(n_rows) // 4, n_queries // QUERIES_PER_CELL)
+        cost = 2e6 + 10_000 * n_columns + n_rows * (80 + 1.6 * n_columns)
+        if (
+            self._may_try_cells
+            and n_cells >= FEWEST_CELLS
+            and n_queries * (saving - wanted) > CELLS_REPAID * cost
+        ):
+            self._may_try_cells = False
+            centres, scatter = find_centres(self.X, self.frame, n_cells)
+            if scatter <= MOST_SCATTER:
+                self.cells, self.packed = Cells(self.X, self.frame, centres, n_jobs), None
+        # A group of queries must share a cell, so a few are better off together, visiting all rows.
+        return self.cells is not None and n_queries >= TILE_ROWS * self.cells.count
 
     def working_stages(self, n_queries: int) -> list[str]:
         """Count more queries, and return the stages that have not given way lately."""
@@ -123,13 +135,11 @@ class Brute:
     def plan(self, queries: Any, k: int, stage: str, n_jobs: int | None) -> Plan:
         """Pack the rows for `stage`, and return the plan that starts from it."""
         n_queries, order = queries.shape[0], None
-        if stage in ("codes", "float32") and not self._tried_cells:
-            self._try_cells(n_queries, stage, n_jobs)
+        by_cell = isinstance(queries, np.ndarray) and self.gains_from_cells(0, n_queries, stage, n_jobs)
         packed = self._pack(stage, n_jobs)
-        planned, cells = packed and packed.chunks, packed and packed.cells
-        # A group of queries must share a cell, so a few are better off together, visiting all rows.
-        if cells and isinstance(queries, np.ndarray) and n_queries >= TILE_ROWS * len(cells.centres):
-            order = cells.sort(queries, n_jobs)[0]
+        planned = packed and packed.chunks
+        if by_cell and packed and packed.cells:
+            order = packed.cells.order(queries, n_jobs)
         saved = [0.0]
 
         def search(block: Any, found: Found, part: int, n_parts: int) -> Iterator[object]:
@@ -193,7 +203,7 @@ class Brute:
             return n_rows * self.costs[stage] + kept * self.recheck_cost / 3 + heap
         padded = round_up(n_queries, TILE_ROWS) if n_queries > 1 else LONE_QUERY
         # With more columns, distances crowd together while the codes' error grows: more rows are in doubt.
-        doubt = min(5, math.exp(2 / TOP * math.sqrt(n_columns * math.log(n_rows / k))))
+        doubt = min(5, math.exp(math.sqrt(n_columns * math.log(n_rows / k)) / TOP))
         rechecks = min(n_rows, kept * (doubt if stage == "codes" else 1) + (0 if ranked else chunk))
         scan = n_rows * padded / n_queries * self.costs[stage] + 0.15 * chunk
         return (

@@ -12,22 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.blas import serial_blas
 from fastml._core.blocks import for_blocks
-from fastml._core.table import read_only
-from fastml._core.types import Indices, Matrix, Vector
+from fastml._core.compile import kernel
+from fastml._core.types import Array, Indices, Matrix, Vector
+from fastml._primitives.access import entry, load, load_first, store
+from fastml._primitives.lanes import bits, largest, lowest_bit, minimum, repeat, zeros
 from fastml._primitives.panels import Frame, pieces, place_rows, rounding_bound
-from fastml._primitives.tile import round_up, tile_columns
+from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, aligned_zeros, dot_tile, round_up, tile_columns
+from fastml.neighbors._filter import ROUNDING
 
 LANES = tile_columns(np.float32)
-# Sampled rows for each centre: to choose it, and to move it.
-SEEDING_ROWS, MOVING_ROWS, LLOYD_STEPS = 12, 48, 2
-# Each new centre is the row at this rank of distance from the others: in a new cluster, but no outlier.
-FAR = 0.98
-# Centres are dropped once that squared distance is within this factor of its last value: they split clusters.
-NEARLY_DONE = 1.12
-# In the frame, a typical row's largest entry is near 1. Centres beyond this would only widen the rounding.
-FARTHEST_CENTRE = 16
+# A row's key is its cell, and then one of this many steps outwards.
+STEPS = 256
 
 
 class Route(NamedTuple):
@@ -44,94 +40,108 @@ class Route(NamedTuple):
     spans: Vector
 
 
-def _squares(rows: Matrix) -> Vector:
-    return np.einsum("ij,ij->i", rows, rows)
+class Centres(NamedTuple):
+    #: One to a column, padded to whole tiles.
+    columns: Matrix
+    #: Half of each squared length; infinity for padding.
+    halves: Vector
+    #: The rounding in the difference of a row's two scores is at most `slope * |x| + least`.
+    slope: float
+    least: float
 
 
-def _scores(placed: Matrix, centres: Matrix) -> Matrix:
-    scores = placed @ centres.T
-    scores -= _squares(centres) / 2
-    return scores
+@kernel
+def _score(
+    placed: Matrix, norms: Vector, centres: Centres, scores: Matrix, keys: Indices, margins: Vector
+) -> None:
+    """Write each placed row's scores, their margin for rounding, and the key by which to sort it."""
+    like = zeros(np.float32, TILE_REGISTERS)
+    for row in range(0, len(placed), TILE_ROWS):
+        for column in range(0, scores.shape[1], LANES):
+            tile, halves = dot_tile(placed, row, centres.columns, column), load(centres.halves, column, like)
+            for member in range(TILE_ROWS):
+                store(scores, (row + member, column), tile[member] - halves)
+    for row in range(len(keys)):
+        best, cell = np.float32(-np.inf), 0
+        for column in range(0, scores.shape[1], LANES):
+            own = load(scores, (row, column), like)
+            top = largest(own)
+            cell, best = (column + lowest_bit(bits(own == top)), top) if top > best else (cell, best)
+        # How far out a row is along its centre is a part of every u·x, so this evens out a panel.
+        out = STEPS / 2 + STEPS / 4 * (best - centres.halves[cell]) / np.sqrt(2 * centres.halves[cell] + 1)
+        keys[row] = STEPS * cell + np.intp(0.0 if out < 0 else out if out < STEPS - 1 else STEPS - 1.0)
+        margins[row] = centres.slope * np.sqrt(norms[row]) + centres.least
 
 
-def _spread_out(sample: Matrix, count: int) -> Matrix:
-    """Return up to `count` rows of the sample, each far from those before it."""
-    norms, nearest = _squares(sample), np.full(len(sample), np.inf, np.float32)
-    rows, gaps, rank = [0], np.empty(count), int(FAR * len(sample))
-    for step in range(count):
-        np.minimum(nearest, norms + norms[rows[-1]] - sample @ (2 * sample[rows[-1]]), out=nearest)
-        rows.append(nearest.argpartition(rank)[rank])
-        gaps[step] = nearest[rows[-1]]
-    return sample[rows[: 1 + np.count_nonzero(gaps > NEARLY_DONE * max(0, gaps[-1]))]]
-
-
-@serial_blas()
-def find_centres(X: Matrix, frame: Frame, most: int) -> tuple[Matrix, float]:
-    """Return rough k-means centres in the frame, and the share of a typical squared norm that they leave."""
-    chosen = read_only(X.take(np.random.default_rng(0).integers(len(X), size=MOVING_ROWS * most), axis=0))
-    sample = place_rows(chosen, frame, np.float32, 0, len(chosen), 1)[0]
-    sample.clip(-FARTHEST_CENTRE, FARTHEST_CENTRE, out=sample)
-    centres = _spread_out(sample[: SEEDING_ROWS * most], most)
-    for _ in range(LLOYD_STEPS):
-        members = _scores(sample, centres).argmax(axis=1) == np.arange(len(centres))[:, None]
-        members = members[members.any(axis=1)].astype(np.float32)
-        centres = members @ sample / members.sum(axis=1, keepdims=True)
-    norms, left = _squares(sample), _squares(centres) @ members
-    return centres, float(1 - left.sum() / (norms.sum() or 1))
+@kernel
+def _lay_floors(
+    of_panel: Indices, ids: Indices, scores: Matrix, margins: Vector, floors: Matrix, start: int, stop: int
+) -> None:
+    """Write the floors of panels start..stop, as seen from each cell."""
+    like = zeros(np.float32, TILE_REGISTERS)
+    for panel in range(start, stop):
+        for column in range(0, scores.shape[1], LANES):
+            lowest = repeat(np.inf, like)
+            for row in ids[panel * LANES : (panel + 1) * LANES]:
+                own = entry(scores, (row, of_panel[panel])) - entry(margins, row)
+                lowest = minimum(own - load_first(scores, (row, column), like, len(floors) - column), lowest)
+            for lane in range(LANES):
+                if column + lane < len(floors):
+                    floors[column + lane, panel] = lowest[lane]
 
 
 class Cells:
     """The order that sorts the rows by cell, each panel's cell, and its floor as seen from each cell."""
 
     def __init__(self, X: Matrix, frame: Frame, centres: Matrix, n_jobs: int | None) -> None:
-        self.frame, self.centres = frame, centres
-        exact = centres.astype(np.float64)
-        self._longest = np.sqrt(_squares(exact).max())
-        self._spans = np.sqrt([_squares(exact - centre) for centre in exact]) * (1 + 2.0**-20)
-        self.ids, cells, scores, margins = self.sort(X, n_jobs)
-        self.of_panel = cells[self.ids[::LANES]]
-        self._floors = np.empty((len(centres), len(self.of_panel)), np.float32)
-        members = np.pad(self.ids, (0, round_up(len(X), LANES) - len(X)), "edge").reshape(-1, LANES)
+        self.frame, self.count, exact = frame, len(centres), centres.astype(np.float64)
+        self._spans = np.array([np.linalg.norm(exact - centre, axis=1) for centre in exact]) * (1 + ROUNDING)
+        columns = aligned_zeros((X.shape[1], round_up(self.count, LANES)), np.float32)
+        halves = np.full(columns.shape[1], np.inf, np.float32)
+        columns[:, : self.count], halves[: self.count] = centres.T, np.square(exact).sum(axis=1) / 2
+        # The addition covers rows so near the origin that placing them underflows.
+        longest = np.linalg.norm(exact, axis=1).max() + 1e-18
+        relative, floor = rounding_bound(X.shape[1], np.float32)
+        self._centres = Centres(columns, halves, 2 * relative * longest, 2 * (relative * longest**2 + floor))
+        scores, margins = np.empty((len(X), self.count), np.float32), np.empty(len(X))
+        keys = self._keys(X, n_jobs, scores, margins)
+        self.ids = keys.argsort(kind="stable")
+        self.of_panel = keys[self.ids[::LANES]] // STEPS
+        self._floors = np.empty((self.count, len(self.of_panel)), np.float32)
+        arguments = self.of_panel, self.ids, scores, margins, self._floors
+        for_blocks(_lay_floors, arguments, 2 * LANES * self.count, n_jobs)
 
-        def lay_floors(members: Indices, start: int, stop: int) -> None:
-            for first, last in pieces(start, stop, LANES * len(centres), 1):
-                rows = members[first:last].T
-                gaps = scores.take(rows, axis=0)
-                np.subtract(gaps[:, np.arange(last - first), self.of_panel[first:last], None], gaps, out=gaps)
-                self._floors[:, first:last] = gaps.min(axis=0).T - margins[rows].max(axis=0)
+    def _scored(self, X: Matrix, start: int, stop: int) -> tuple[Matrix, Indices, Vector]:
+        placed, norms = place_rows(X, self.frame, np.float32, start, stop)
+        scores = np.empty((len(placed), len(self._centres.halves)), np.float32)
+        keys, margins = np.empty(stop - start, np.uint16), np.empty(stop - start)
+        _score(placed, norms, self._centres, scores, keys, margins)
+        return scores[: stop - start, : self.count], keys, margins
 
-        for_blocks(lay_floors, (members,), 2 * LANES * len(centres), n_jobs)
-
-    def _margins(self, norms: Vector) -> Vector:
-        """Return a bound on the rounding in the difference of two scores of each placed row."""
-        relative, floor = rounding_bound(self.centres.shape[1], np.float32)
-        return (2 * relative * self._longest + floor) * (np.sqrt(norms) + self._longest + 1e-18) + 2 * floor
-
-    @serial_blas()
-    def sort(self, X: Matrix, n_jobs: int | None) -> tuple[Indices, Indices, Matrix, Vector]:
-        """Return the order that sorts rows by cell, and each row's cell, scores and their margin."""
-        centres, keys, margins = self.centres, np.empty(len(X), np.uint16), np.empty(len(X))
-        scores, squares = np.empty((len(X), len(centres)), np.float32), _squares(centres)
+    def _keys(self, X: Matrix, n_jobs: int | None, *kept: Array) -> Indices:
+        """Return each row's key. Its scores and their margin go to `kept`, if that is given."""
+        keys = np.empty(len(X), np.uint16)
 
         def assign(X: Matrix, start: int, stop: int) -> None:
-            for first, last in pieces(start, stop, X.shape[1] + len(centres), 1):
-                placed, norms = place_rows(X, self.frame, np.float32, first, last, 1)
-                scores[first:last] = own = _scores(placed, centres)
-                cells, margins[first:last] = own.argmax(axis=1), self._margins(norms)
-                # Within a cell, by how far out a row is along its centre: every u has a part of that.
-                out = (own[np.arange(len(own)), cells] - squares[cells] / 2) / np.sqrt(squares + 1)[cells]
-                keys[first:last] = 256 * cells + (128 + 64 * out).clip(0, 255).astype(np.intp)
+            for first, last in pieces(start, stop, 1 + X.shape[1] // 2, TILE_ROWS):
+                scores, keys[first:last], margins = self._scored(X, first, last)
+                if kept:
+                    kept[0][first:last], kept[1][first:last] = scores, margins
 
-        for_blocks(assign, (X,), (X.shape[1] + 32) * (2 + len(centres) / 16), n_jobs)
-        return keys.argsort(kind="stable"), keys // 256, scores, margins
+        for_blocks(assign, (X,), (X.shape[1] + 16) * (1 + len(self._centres.halves) / 16), n_jobs)
+        return keys
 
-    @serial_blas()
-    def routes(self, placed: Matrix, norms: Vector, chunks: Indices) -> list[Route]:
-        """Return a route for each run of placed queries that share a cell, the nearest cells first."""
-        scores, queries = _scores(placed, self.centres), np.arange(len(placed))
-        cells = scores.argmax(axis=1)
-        heights = scores - (scores[queries, cells] - self._margins(norms))[:, None]
-        heights[queries, cells] = np.inf
+    def order(self, queries: Matrix, n_jobs: int | None) -> Indices:
+        """Return the order that sorts queries by cell."""
+        return self._keys(queries, n_jobs).argsort(kind="stable")
+
+    def routes(self, queries: Matrix, chunks: Indices) -> list[Route]:
+        """Return a route for each run of queries that share a cell, the nearest cells first."""
+        scores, keys, margins = self._scored(queries, 0, len(queries))
+        cells = keys // STEPS
+        own = np.arange(len(cells)), cells
+        heights = scores - (scores[own] - margins)[:, None]
+        heights[own] = np.inf
         starts = [0, *(np.flatnonzero(cells[1:] != cells[:-1]) + 1).tolist()]
         routes = []
         for start, stop in zip(starts, [*starts[1:], len(cells)], strict=True):

@@ -70,7 +70,10 @@ class Index(Searchable):
         stage, whole_cost = self._choose_stage(k, n_queries)
         if self.method in ("auto", "tree") and not isinstance(self.metric, Cosine):
             tree_cost = self._tree_cost(queries, k, whole_cost, n_jobs)
-            if self.method == "tree" or tree_cost + TREE_OVERHEAD / n_queries < whole_cost:
+            lead = whole_cost - tree_cost - TREE_OVERHEAD / n_queries
+            if self.method == "tree" or (
+                lead > 0 and not brute.gains_from_cells(lead, n_queries, stage, n_jobs)
+            ):
                 return self._tree_plan(queries, tree_cost, n_jobs)
         return brute.plan(queries, k, stage, n_jobs)
 

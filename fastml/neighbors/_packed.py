@@ -21,6 +21,8 @@ from fastml.neighbors._survivors import new_survivors
 
 # The longer a chunk, the fewer rows are measured only to be pushed out; but each group of queries reads it.
 CHUNK_BYTES, SHORTEST_CHUNK, LONGEST_CHUNK = 2**20, 512, 4096
+# Threads take turns at Python between the steps of packing, so each step must be long.
+PIECES_AT_ONCE = 4
 GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
@@ -71,7 +73,7 @@ class Packed:
         terms = aligned_zeros((3, n_panels * lanes), self.dtype)
 
         def pack(X: Matrix, start: int, stop: int) -> None:
-            for first, last in pieces(start, stop, n_columns, lanes):
+            for first, last in pieces(start, stop, 1 + n_columns // PIECES_AT_ONCE, lanes):
                 end = round_up(last, lanes)
                 if cells is None:
                     placed, norms = place_rows(X, self.frame, self.dtype, first, last, lanes)
@@ -106,9 +108,9 @@ class Packed:
         k = found.distances.shape[1] if isinstance(found, Nearest) else 0
         scratch = new_line(asked), new_survivors(self.longest, k, self.dtype)
         if by_cell and self.cells is not None:
-            routes = self.cells.routes(placed, norms, chunks)
+            routes = self.cells.routes(queries, chunks)
         else:
-            heights = np.full((n_queries, 1 if self.cells is None else len(self.cells.centres)), np.inf)
+            heights = np.full((n_queries, 1 if self.cells is None else self.cells.count), np.inf)
             routes = [Route(0, n_queries, chunks, self._no_floors, heights, np.zeros(heights.shape[1]))]
         for route in routes:
             step = 1 + int(pairs_per_call / ((route.stop - route.start) * self.longest * self.lanes))

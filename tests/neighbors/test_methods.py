@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastml._core.table import read_only
 from fastml._primitives.distance import Chebyshev, Cosine, Euclidean, Manhattan, Minkowski
 from fastml._primitives.integer import HAS_BYTE_PRODUCTS
-from fastml._primitives.panels import place_rows
 from fastml.neighbors import _brute
 from fastml.neighbors._index import Index
 
@@ -175,7 +174,7 @@ def test_cells_are_kept_only_for_clusters_and_then_skip_most_panels(monkeypatch)
     assert plain.brute.cells is None
     reaches = index.nearest(X[:1000], 2)[0][:, 1] * index.brute.frame.scale
     cells = index.brute.cells
-    (route,) = cells.routes(*place_rows(X, cells.frame, np.float32, 0, 1, 1), index.brute.packed.chunks)
+    (route,) = cells.routes(X[:1], index.brute.packed.chunks)
     ceilings = route.heights[0] + reaches[0] * route.spans
     assert np.mean(route.floors <= ceilings[cells.of_panel]) < 0.2
     assert_array_equal(index.nearest(X[:7], 4), search(X, X[:7], 4, "direct"))
