@@ -3,73 +3,51 @@
 import math
 import threading
 from collections.abc import Callable
-from functools import cache, cached_property, partial
-from typing import Any, Self
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from fastml._core.blocks import for_blocks, reduce_blocks
+from fastml._core.blocks import LARGEST_BLOCK, for_blocks, reduce_blocks
 from fastml._core.chunked import Chunked
 from fastml._core.sparse import SparseRows, row_cost, to_sparse_rows
 from fastml._core.table import Table, read_only
-from fastml._core.threads import thread_count
-from fastml._core.types import Array, Indices, Matrix, Vector
-from fastml._primitives.panels import (
-    LARGEST_NORM,
-    Frame,
-    choose_frame,
-    place_rows,
-    rounding_bound,
-    write_panels,
-)
-from fastml._primitives.tile import TILE_ROWS, aligned_zeros, round_up, tile_columns
-from fastml.cluster._bounds import PANEL, THREAT_PADDING, Bounds, find_threatened
+from fastml._core.types import Indices, Matrix, Vector
+from fastml._primitives.panels import Frame
+from fastml._primitives.tile import round_up
 from fastml.cluster._exact import (
     WEIGHT,
     Centres,
     Marks,
     Totals,
-    add_moves,
-    find_changed,
-    find_expired,
+    follow_labels,
     measure_own,
-    settle,
     sum_squares,
+    sweep_exactly,
 )
-from fastml.cluster._filters import SPARSE_LANES, Batch, Placed, filter_dense, filter_sparse, sparse_distances
-from fastml.cluster._groups import filter_groups, new_strip
+from fastml.cluster._scores import Room, frame_for, new_placed, new_room
+from fastml.cluster._sparse import sparse_distances, sweep_sparse, transposed
+from fastml.cluster._sweep import WORD, sweep_dense
 
 # Below this cost, measuring every pair exactly takes less time than setting up a filter.
 WORTH_FILTERING = 40_000
 # An exact distance costs about this many columns more than it has.
 PAIR_OVERHEAD = 12
-# The float64 tile runs, and is compiled, only if float32 leaves more than this share of a block unsure.
-MANY_UNSURE = 0.02
+# The rounding bound of a float32 sum holds for this many terms.
+MOST_FILTERED_COLUMNS = 500_000
 # The cost of a block in which no row is skipped: short enough for Ctrl-C.
-LONGEST_BLOCK = 20_000_000
+LONGEST_BLOCK = 100_000_000
+# What handing out a block and merging its totals costs.
+BLOCK_OVERHEAD = 30_000
 # Entries in a block of which usually only a few rows move.
 SHORTEST_MOVES = 2_000_000
-# A list of this many rows stays in the second-level cache.
-LISTED_ROWS = 32_768
-UNWEIGHTED, NEVER = read_only(np.empty(0)), np.empty(0)
+UNWEIGHTED, NO_GAPS, NO_MARGINS = read_only(np.empty(0)), np.empty(0), np.empty(0, np.float32)
+NO_TOTALS = Totals(np.empty((0, 0)), np.empty((0, 0)))
 
 
-def new_marks(n_rows: int, n_clusters: int) -> Marks:
-    """Return marks that have all expired."""
-    return Marks(np.zeros(n_rows, np.int32), np.zeros(n_rows), np.zeros(n_clusters))
-
-
-def transposed(rows: Matrix) -> Matrix:
-    """Return float64 `rows` as the `by_column` of `sparse_dots`."""
-    by_column = aligned_zeros((rows.shape[1], round_up(len(rows), SPARSE_LANES)), np.float64)
-    by_column[:, : len(rows)] = rows.T
-    return by_column
-
-
-def scale_of(centres: Matrix) -> float:
-    """Return a power of two that keeps the squares of the centres' differences in range."""
-    exponent = math.frexp(np.abs(centres / 2 - centres[0] / 2).max())[1]
-    return 1.0 if abs(exponent) < 200 else 2.0 ** -max(-1000, exponent)
+def new_totals(centres: Matrix) -> Totals:
+    """Return the totals of empty clusters."""
+    return Totals(np.zeros(centres.shape), np.zeros((len(centres), 4)))
 
 
 def merge_totals(total: Totals, more: Totals) -> Totals:
@@ -79,181 +57,152 @@ def merge_totals(total: Totals, more: Totals) -> Totals:
     return total
 
 
-@cache
-def _rounding(n_columns: int, dtype: Any) -> tuple[float, float]:
-    relative, floor = rounding_bound(n_columns, dtype)
-    return 2 * relative, 2 * floor  # Twice the bound, since the rows' norms are summed in `dtype` too.
-
-
-def _narrowed(frame: Frame) -> Frame:
-    """Return the frame in float32 if that holds it exactly: float32 rows are then placed with no widening."""
-    centre = frame.centre.clip(-LARGEST_NORM, LARGEST_NORM).astype(np.float32)
-    exact = 1 / LARGEST_NORM < frame.scale < LARGEST_NORM and (centre == frame.centre).all()
-    return Frame(centre, frame.scale) if exact else frame
+def _block_length(n_rows: int, cost: float) -> int:
+    """Return a length that balances the overhead of each block against the wait for the last one."""
+    count = 1 << int(math.log2(max(1, n_rows * cost / BLOCK_OVERHEAD)) / 2)
+    return round_up(math.ceil(min(n_rows / count, LONGEST_BLOCK / cost)), WORD)
 
 
 class Assigner:
-    """The rows of X against C-ordered float64 centres, which may move if `renew` is then called.
+    """The weighted rows of X against C-ordered float64 centres, which may move between calls.
 
-    Distances are in the scale of `frame`; without one, in a scale chosen from the centres.
+    Distances are in the scale of `frame`; dense rows without one get it from the centres.
     """
 
-    def __init__(self, X: Any, values: Matrix, frame: Frame | None, n_jobs: int | None) -> None:
+    def __init__(
+        self, X: Any, weights: Vector | None, values: Matrix, frame: Frame | None, n_jobs: int | None
+    ) -> None:
+        self.X, self.weights, self.n_jobs = X, UNWEIGHTED if weights is None else weights, n_jobs
         self.sparse = isinstance(X, SparseRows)
-        self.X, self.frame, self.n_jobs = X, frame, n_jobs
-        scale = 1.0 if self.sparse else scale_of(values) if frame is None else frame.scale
+        frame = None if self.sparse else frame or frame_for(values, X.dtype)
+        scale = 1.0 if frame is None else frame.scale
         self.centres = Centres(values, scale, np.empty((len(values) * self.sparse, 2)))
-        self._batches: dict[tuple[int, Any], Batch] = {}
-        self.renew()
-
-    def renew(self) -> Self:
-        """Take account of where the centres now stand."""
-        vars(self).pop("_in_float64", None)
-        if self.sparse:
-            values, _, squares = self.centres
-            for_blocks(sum_squares, (values, squares), 3 * values.shape[1], self.n_jobs)
-        return self
-
-    @cached_property
-    def _frames(self) -> tuple[Frame, Frame]:
-        """The frame of the filters, and the same as the float32 filter reads it."""
-        frame = self.frame or choose_frame(self.centres.values)
-        return frame, _narrowed(frame) if self.X.dtype == np.float32 else frame
-
-    def _place(self, dtype: Any, order: Indices | None = None) -> Placed:
-        values = read_only(self.centres.values if order is None else self.centres.values[order])
-        frame, narrow = self._frames
-        placed, norms = place_rows(
-            values, frame, dtype, 0, len(values), TILE_ROWS if order is None else PANEL
+        #: False once a row has been met that is not finite, or whose squared distances overflow.
+        self.finite = True
+        self._every = np.arange(len(values), dtype=np.int32)
+        self._rooms: dict[int, Room] = {}
+        pair_cost = row_cost(X) + PAIR_OVERHEAD
+        self._cost = pair_cost * (1 + len(values) / 16) / 2
+        self._block_length = _block_length(X.shape[0], self._cost)
+        self._filtered = X.shape[0] * len(values) * pair_cost > WORTH_FILTERING and (
+            # With very few entries, transposing the centres is the larger job.
+            4 * len(X.data) > X.shape[1] if self.sparse else X.shape[1] <= MOST_FILTERED_COLUMNS
         )
-        frame = narrow if dtype is np.float32 else frame
-        relative, floor = _rounding(values.shape[1], dtype)
-        return Placed(frame, placed, (norms * (1 - relative)).astype(dtype), relative, floor)
+        if self._filtered and frame is not None:
+            self._placed, self._place = new_placed(values, frame, X.dtype)
 
-    @cached_property
-    def _in_float64(self) -> Placed:
-        return self._place(np.float64)
+    def _renew(self) -> None:
+        values, _, squares = self.centres
+        if self.sparse:
+            for_blocks(sum_squares, (values, squares), 3 * values.shape[1], self.n_jobs)
+        elif self._filtered:
+            self._place()
 
+    @property
     def _held(self) -> Vector:
         return np.empty(0 if self.sparse else self.X.shape[1])
 
-    def _filter(self, prepared: Any, rows: Indices, marks: Marks) -> Indices:
-        if self.sparse:
-            dots = np.empty(prepared.shape[1])
-            return rows[: filter_sparse(self.X, rows, self.centres, prepared, marks, dots)]
-        return rows[: filter_dense(self.X, rows, prepared, marks, self._batch(prepared.values.dtype))]
+    def _room(self) -> Room:
+        """Return the calling thread's room."""
+        thread = threading.get_ident()
+        if thread not in self._rooms:
+            self._rooms[thread] = new_room(self._placed, self.X.shape[1])
+        return self._rooms[thread]
 
-    def _batch(self, dtype: Any) -> Batch:
-        key = threading.get_ident(), dtype
-        if key not in self._batches:
-            shape = self.X.shape[1], tile_columns(dtype)
-            # Aligned, or two threads' small arrays would share a cache line.
-            found = aligned_zeros(shape[1:], np.int32), aligned_zeros(shape[1:], dtype)
-            self._batches[key] = Batch(
-                aligned_zeros(shape, self.X.dtype), aligned_zeros(shape, dtype), *found
-            )
-        return self._batches[key]
+    def _sum_blocks(self, work: Callable[..., object], counting: bool, length: int) -> Totals:
+        """Call `work(totals, start, stop)` on blocks of `length` rows, and return the sum of the totals."""
+        values, n_rows = self.centres.values, self.X.shape[0]
 
-    def _filter_by_groups(
-        self, placed: Placed, panels: Array, bounds: Bounds, rows: Indices, marks: Marks
-    ) -> Indices:
-        threats = np.empty(len(rows) + THREAT_PADDING, np.uint8)
-        rows = rows[: find_threatened(rows, bounds, marks, threats)]
-        strip = new_strip(self.X.shape[1], len(placed.values))
-        return rows[: filter_groups(self.X, rows, threats, placed, panels, bounds, marks, strip)]
+        def block(_X: Any, start: int, stop: int) -> Totals:
+            totals = new_totals(values) if counting else NO_TOTALS
+            work(totals, start, stop)
+            return totals
 
-    def _first_filter(self, bounds: Bounds | None) -> Callable[[Indices, Marks], Indices] | None:
-        X, values = self.X, self.centres.values
-        if self.sparse:
-            # With very few entries, transposing the centres is the larger job.
-            return partial(self._filter, transposed(values)) if 4 * len(X.data) > X.shape[1] else None
-        if bounds is None:
-            return partial(self._filter, self._place(np.float32))
-        placed = self._place(np.float32, bounds.order)
-        panels = aligned_zeros((len(placed.values) // PANEL, X.shape[1], PANEL), np.float32)
-        write_panels(panels, 0, placed.values)
-        return partial(self._filter_by_groups, placed, panels, bounds)
-
-    def assign(self, marks: Marks, bounds: Bounds | None = None, gaps: Vector | None = None) -> bool:
-        """Renew the marks that have expired; return whether those rows were finite.
-
-        `gaps` gets each row's scaled squared distance from its centre, while the row is still in cache.
-        """
-        X, n_clusters = self.X, len(self.centres.values)
-        pair_cost = row_cost(X) + PAIR_OVERHEAD
-        small = X.shape[0] * n_clusters * pair_cost <= WORTH_FILTERING
-        first_filter = None if small else self._first_filter(bounds)
-        skipping = len(marks.expiry) and not small
-
-        def assign_block(_X: Any, start: int, stop: int) -> bool:
-            rows = np.empty(stop - start, np.intp) if skipping else np.arange(start, stop)
-            if skipping:
-                rows = rows[: find_expired(marks, rows, start, stop)]
-            if first_filter is not None:
-                enough = max(MANY_UNSURE * len(rows), 4 * WORTH_FILTERING / (n_clusters * pair_cost))
-                rows = first_filter(rows, marks)
-                if not self.sparse and len(rows) > enough:
-                    rows = self._filter(self._in_float64, rows, marks)
-            finite = not len(rows) or settle(X, rows, self.centres, marks, self._held())
-            if gaps is not None:
-                measure_own(X, self.centres, marks.labels, self._held(), gaps, start, stop)
-            return finite
-
-        if small:
-            return assign_block(X, 0, X.shape[0])
-        cost = pair_cost * (1 + n_clusters / 16) / 2
-        # Blocks of the usual size would leave the threads waiting for the GIL between short kernels.
-        per_thread = 1 if X.shape[0] * cost < LONGEST_BLOCK / 2 else 3
-        longest = LONGEST_BLOCK / cost if skipping else min(LONGEST_BLOCK / cost, LISTED_ROWS)
-        shortest = math.ceil(min(X.shape[0] / (per_thread * thread_count(self.n_jobs)), longest))
-        return reduce_blocks(assign_block, min, (X,), cost, self.n_jobs, shortest)
-
-    def nearest(self, table: Table | None = None, gaps: Vector | None = None) -> Indices:
-        """Return every row's nearest centre. Give X's `table` unless X is known to be finite."""
-        marks = Marks(np.empty(self.X.shape[0], np.int32), NEVER, NEVER)
-        if not self.assign(marks, None, gaps) and table is not None:
-            table.require_finite(self.n_jobs)
-        return marks.labels
-
-    def _block_moves(
-        self, X: Any, weights: Vector, labels: Indices, counted: Indices, start: int, stop: int
-    ) -> Totals:
-        rows = np.empty(stop - start, np.intp)
-        rows = rows[: find_changed(labels, counted, rows, start, stop)]
-        values = self.centres.values
-        totals = Totals(np.zeros(values.shape), np.zeros((len(values), 4)))
-        add_moves(X, weights, labels, counted, self.centres, self._held(), totals, rows)
-        return totals
-
-    def moves(self, weights: Vector | None, labels: Indices, counted: Indices) -> Totals:
-        """Return the change in the totals as rows go from `counted` to `labels`, and update `counted`."""
-        X, values = self.X, self.centres.values
-        rows = X, UNWEIGHTED if weights is None else weights, labels, counted
-        # Each block has sums of its own, so it must be much larger than they are.
-        shortest = math.ceil(max(16 * values.size, SHORTEST_MOVES) / row_cost(X))
-        totals = reduce_blocks(self._block_moves, merge_totals, rows, row_cost(X) / 4, self.n_jobs, shortest)
-        if self.sparse:
+        if length >= n_rows:
+            totals = block(self.X, 0, n_rows)
+        else:  # With so high a cost, `length` alone sets the blocks.
+            totals = reduce_blocks(block, merge_totals, (self.X,), LARGEST_BLOCK, self.n_jobs, length)
+        if self.sparse and counting:
             for centre in np.flatnonzero(totals.tallies[:, WEIGHT]):
                 totals.offsets[centre] -= totals.tallies[centre, WEIGHT] * values[centre]
         return totals
 
-    def totals(self, weights: Vector | None, labels: Indices) -> Totals:
+    def _sweep_block(self, marks: Marks, totals: Totals, start: int, stop: int) -> None:
+        X, centres = self.X, self.centres
+        if self._filtered:
+            finite = sweep_dense(X, centres, self._placed, marks, self._room(), totals, start, stop)
+        else:
+            finite = sweep_exactly(X, centres, marks, self._held, self._every, totals, start, stop)
+        if not finite:
+            self.finite = False
+
+    def sweep(self, marks: Marks, *, counting: bool) -> Totals:
+        """Renew the marks. If `counting`, return the change in the totals."""
+        self._renew()
+        if self.sparse and self._filtered:
+            totals = self._sweep_sparse(marks, counting)
+        else:
+            totals = self._sum_blocks(partial(self._sweep_block, marks), counting, self._block_length)
+        if len(marks.gaps) and (self.sparse or not self._filtered):
+            self._measure(marks)
+        return totals
+
+    def _sweep_sparse(self, marks: Marks, counting: bool) -> Totals:
+        by_column, olds = transposed(self.centres.values), marks.labels.copy() if len(marks.margins) else None
+
+        def block(X: SparseRows, start: int, stop: int) -> bool:
+            dots = np.empty(by_column.shape[1])
+            return sweep_sparse(X, self.centres, by_column, marks, self._every, dots, start, stop)
+
+        self.finite &= reduce_blocks(block, min, (self.X,), self._cost, self.n_jobs)
+        # Totals are far larger than one of those blocks, so the moves are counted in a pass of their own.
+        return self._count_moves(olds, marks.labels) if counting else NO_TOTALS
+
+    def _count_moves(self, olds: Indices | None, labels: Indices) -> Totals:
+        marks = self._bare_marks(np.full_like(labels, len(self._every)) if olds is None else olds)
+
+        def work(totals: Totals, start: int, stop: int) -> None:
+            follow_labels(self.X, self.centres, marks, self._held, labels, totals, start, stop)
+
+        # Each block has sums of its own, so it must be much larger than they are.
+        entries = max(16 * self.centres.values.size, SHORTEST_MOVES)
+        return self._sum_blocks(work, True, math.ceil(entries / row_cost(self.X)))
+
+    def _measure(self, marks: Marks) -> None:
+        def block(X: Any, start: int, stop: int) -> None:
+            measure_own(X, self.centres, marks, self._held, start, stop)
+
+        for_blocks(block, (self.X,), 2 * row_cost(self.X), self.n_jobs)
+
+    def _bare_marks(self, labels: Indices, gaps: Vector = NO_GAPS) -> Marks:
+        return Marks(labels, NO_MARGINS, NO_MARGINS, gaps, self.weights)
+
+    def nearest(
+        self, table: Table | None = None, gaps: Vector = NO_GAPS, *, counting: bool = False
+    ) -> tuple[Indices, Totals]:
+        """Return each row's nearest centre and, if `counting`, totals. Give `table` unless X is finite."""
+        labels = np.empty(round_up(self.X.shape[0], WORD), np.int32)
+        totals = self.sweep(self._bare_marks(labels, gaps), counting=counting)
+        if not self.finite and table is not None:
+            table.require_finite(self.n_jobs)
+        return labels[: self.X.shape[0]], totals
+
+    def totals(self, labels: Indices) -> Totals:
         """Return the totals of the clusters, counted afresh."""
-        return self.moves(weights, labels, np.full(len(labels), -1, np.int32))
+        self._renew()
+        return self._count_moves(None, labels)
 
-    def far_rows(self, weights: Vector | None, labels: Indices, count: int) -> tuple[Vector, Matrix]:
+    def far_rows(self, labels: Indices, count: int) -> tuple[Vector, Matrix]:
         """Return the gaps and the values of up to `count` rows that lie furthest from their own centres."""
-        gaps = np.empty(len(labels))
-
-        def measure(X: Any, start: int, stop: int) -> None:
-            measure_own(X, self.centres, labels, self._held(), gaps, start, stop)
-
-        for_blocks(measure, (self.X,), 2 * row_cost(self.X), self.n_jobs)
-        rows = farthest(gaps if weights is None else np.where(weights > 0, gaps, 0), count)
+        gaps = np.empty(self.X.shape[0])
+        self._renew()
+        self._measure(self._bare_marks(labels, gaps))
+        rows = farthest(np.where(self.weights > 0, gaps, 0) if len(self.weights) else gaps, count)
         return gaps[rows], take_rows(self.X, rows)
 
     def sparse_distances(self) -> Matrix:
         """Return the distance from every sparse row to every centre."""
+        self._renew()
         by_column = transposed(self.centres.values)
         distances = np.empty((self.X.shape[0], len(self.centres.values)))
 

@@ -9,8 +9,10 @@ from fastml._core.sparse import SparseRows
 from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.access import entry, store
 from fastml._primitives.lanes import convert, fma, zeros
+from fastml._primitives.panels import Frame
 from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, fold_tile
-from fastml.cluster._filters import sparse_dots
+from fastml.cluster._gather import gather_eight
+from fastml.cluster._sparse import sparse_dots
 
 # A sparse pair whose squared distance is under this share of its squared norms is measured again.
 CANCELLED = 1e-9
@@ -19,6 +21,14 @@ CANCELLED = 1e-9
 @helper
 def _add_squared_gap(a: Any, b: Any, sums: Any) -> Any:
     return fma(b - a, b - a, sums)
+
+
+@kernel
+def pack(X: Matrix, rows: Indices, frame: Frame, panels: Array, norms: Vector) -> None:
+    """Place the listed `rows` in `panels`, and their squared norms in `norms`."""
+    lanes = panels.shape[2]
+    for at in range(0, len(panels) * lanes, 8):
+        store(norms, at, gather_eight(X, rows, at, frame, panels[at // lanes], at % lanes))
 
 
 @kernel

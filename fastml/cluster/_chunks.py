@@ -7,27 +7,12 @@ from typing import Any
 import numpy as np
 
 from fastml._core.blocks import reduce_blocks
-from fastml._core.chunked import Chunked
-from fastml._core.mapped import MappedRows
 from fastml._core.table import Table, read_only
-from fastml._core.types import Data, Indices, Matrix, Vector
+from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.panels import Frame
 from fastml.cluster._assign import Assigner, farthest, merge_totals
 from fastml.cluster._exact import Totals
-
-# Beyond this many rows of a mapped file, their bounds alone would take hundreds of megabytes.
-MOST_MAPPED_ROWS = 8_000_000
-
-
-def by_blocks_if_long(given: Data, table: Table) -> Table:
-    """Return the table of a long mapped file as `Chunked`, so that a fit keeps only its labels."""
-    if (
-        isinstance(given, np.memmap)
-        and len(given) > MOST_MAPPED_ROWS
-        and not isinstance(table.values, Chunked)
-    ):
-        return Table(MappedRows(table.values), table.names, table.argument)
-    return table
+from fastml.cluster._ledger import Ledger
 
 
 def cut(X: Matrix, weights: Vector | None, start: int, stop: int) -> tuple[Matrix, Vector | None]:
@@ -37,7 +22,7 @@ def cut(X: Matrix, weights: Vector | None, start: int, stop: int) -> tuple[Matri
 
 
 def _assign(centres: Matrix, frame: Frame | None, names: Any, block: Matrix) -> Indices:
-    return Assigner(block, centres, frame, 1).nearest(Table(block, names, "X"))
+    return Assigner(block, None, centres, frame, 1).nearest(Table(block, names, "X"))[0]
 
 
 def lazy_labels(table: Table, centres: Matrix) -> Any:
@@ -56,9 +41,10 @@ def _block_totals(
     stop: int,
 ) -> tuple[Totals, int]:
     X, weights = cut(X, weights, start, stop)
-    labels = _assign(centres, frame, None, X)
+    in_place = np.array_equal(centres, about)
+    labels, totals = Assigner(X, weights, centres, frame, 1).nearest(Table(X, None, "X"), counting=in_place)
     checksum = zlib.crc32((labels if weights is None else labels[weights > 0]).tobytes())
-    return Assigner(X, about, frame, 1).totals(weights, labels), checksum
+    return totals if in_place else Assigner(X, weights, about, frame, 1).totals(labels), checksum
 
 
 def _merge(a: tuple[Totals, int], b: tuple[Totals, int]) -> tuple[Totals, int]:
@@ -76,7 +62,7 @@ def _block_farthest(
     stop: int,
 ) -> tuple[Vector, Matrix]:
     X, weights = cut(X, weights, start, stop)
-    return Assigner(X, about, frame, 1).far_rows(weights, _assign(centres, frame, None, X), count)
+    return Assigner(X, weights, about, frame, 1).far_rows(_assign(centres, frame, None, X), count)
 
 
 def _keep_farthest(count: int, a: tuple[Vector, Matrix], b: tuple[Vector, Matrix]) -> tuple[Vector, Matrix]:
@@ -86,12 +72,13 @@ def _keep_farthest(count: int, a: tuple[Vector, Matrix], b: tuple[Vector, Matrix
 
 
 class ChunkedRows:
-    """The methods of `_lloyd.Rows`, each as one pass. A pass finds the labels again from `assigned`."""
+    """The methods of `Rows`, each as one pass. A pass finds the labels again from `assigned`."""
 
     def __init__(
-        self, X: Chunked, weights: Any, centres: Matrix, frame: Frame | None, n_jobs: int | None
+        self, table: Table, weights: Any, centres: Matrix, frame: Frame | None, n_jobs: int | None
     ) -> None:
-        self.X, self.weights, self.centres, self.frame, self.n_jobs = X, weights, centres, frame, n_jobs
+        self.X, self.weights, self.centres = table.values, weights, centres
+        self.frame, self.n_jobs = frame, n_jobs
         self.assigned = centres.copy()
         self.checksum: int | None = None
 
@@ -101,16 +88,15 @@ class ChunkedRows:
         bound = partial(summarise, self.assigned, self.centres.copy(), self.frame)
         return reduce_blocks(bound, merge, (self.X, self.weights), cost, self.n_jobs)
 
-    def assign(self, _totals: Totals) -> tuple[Totals, bool]:
+    def assign(self, ledger: Ledger) -> bool:
         self.assigned, before = self.centres.copy(), self.checksum
         totals, self.checksum = self._reduce(_block_totals, _merge)
-        return totals, self.checksum != before
+        ledger.take_losses(np.empty(len(self.centres), np.float32))  # There are no margins to wear.
+        ledger.replace(*totals)
+        return self.checksum != before
 
     def recount(self) -> Totals:
         return self._reduce(_block_totals, _merge)[0]
 
     def far_rows(self, count: int) -> Matrix:
         return self._reduce(partial(_block_farthest, count), partial(_keep_farthest, count))[1]
-
-    def follow(self, shifts: Vector) -> None:
-        """There are no bounds to loosen."""

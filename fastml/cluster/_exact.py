@@ -7,18 +7,17 @@ from numba import types
 
 from fastml._core.compile import by_type, helper, kernel
 from fastml._core.types import Indices, Matrix, Vector
-from fastml._primitives.access import entry, load, prefetch
+from fastml._primitives.access import entry, load, store
 from fastml._primitives.distance import squared_distance
 from fastml._primitives.exact import two_sum
-from fastml._primitives.lanes import bits, lowest_bit, width, zeros
+from fastml._primitives.lanes import fma, total, width, zeros
 from fastml._primitives.rows import add_scaled, row_of
+from fastml.cluster._gather import keep_rolled
 
 # Far above the relative error of a float64 distance, so that a skipped row is one that it would not move.
 SLACK = 1e-9
-# Rows to an int64 of flags.
-WORD = 64
-# Scattered rows are asked for this far ahead: about one trip to memory.
-ROWS_AHEAD = 8
+# Margins are float32. Each is shrunk by this for its roundings, and counts only within that type's range.
+SHRINK, LEAST_MARGIN, GREATEST_MARGIN = np.float32(1 - 2.0**-21), np.float32(1e-30), 1e30
 #: The columns of `Totals.tallies`, which `_ledger.pyx` also names.
 WEIGHT, INERTIA, MEMBERS, ARRIVALS = range(4)
 
@@ -33,12 +32,17 @@ class Centres(NamedTuple):
 
 
 class Marks(NamedTuple):
-    """Each row's cluster, which cannot change until `travelled[label]` reaches the row's `expiry`."""
+    """What a sweep reads and writes for each row. An array that is not wanted is empty."""
 
+    #: The number of centres stands for no cluster yet.
     labels: Indices
-    #: Empty when the centres will not move.
-    expiry: Vector
-    travelled: Vector
+    #: How much nearer the row is to its centre than to any other, at least. Empty: old labels are not read.
+    margins: Vector
+    #: For each label, the most that the centres' latest moves can have taken from a margin.
+    losses: Vector
+    #: The scaled squared distance from the row's centre.
+    gaps: Vector
+    weights: Vector
 
 
 class Totals(NamedTuple):
@@ -61,24 +65,13 @@ def sum_squares(values: Matrix, squares: Matrix, start: int, stop: int) -> None:
     for centre in range(start, stop):
         high = low = 0.0
         for column in range(values.shape[1]):
-            high, low = _add_exactly(high, low, entry(values, (centre, column)) ** 2)
+            value = entry(values, (centre, column))
+            high, low = _add_exactly(high, low, value * value)
         squares[centre, 0], squares[centre, 1] = high, low
 
 
 @by_type
-def prefetch_ends(X: Any, row: Any) -> Any:
-    """Ask for the ends and middle of a dense row: all of a short one, and a start on a long one."""
-
-    def dense(X: Matrix, row: int) -> None:
-        prefetch(X, (row, 0))
-        prefetch(X, (row, X.shape[1] >> 1))
-        prefetch(X, (row, X.shape[1] - 1))
-
-    return dense if isinstance(X, types.Array) else lambda X, row: None
-
-
-@by_type
-def _hold(X: Any, row: Any, held: Any) -> Any:
+def hold(X: Any, row: Any, held: Any) -> Any:
     """Copy a dense row that is not contiguous into `held`."""
 
     def dense(X: Matrix, row: int, held: Vector) -> None:
@@ -111,128 +104,142 @@ def squared_gap(X: Any, row: Any, held: Any, centres: Any, centre: Any) -> Any:
     return sparse if not isinstance(X, types.Array) else in_place if X.layout == "C" else copied
 
 
+@helper
+def _add_dense_offset(x: Vector, centre: Vector, scale: float, weight: float, sums: Vector) -> float:
+    squares = zeros(np.float64, 1)
+    whole = len(x) & -width(squares)
+    for column in range(0, whole, width(squares)):
+        keep_rolled()
+        offsets = (load(x, column, squares) - load(centre, column, squares)) * scale
+        store(sums, column, fma(offsets, weight, load(sums, column, squares)))
+        squares = fma(offsets, offsets, squares)
+    gap = total(squares)
+    for column in range(whole, len(x)):
+        keep_rolled()
+        offset = (entry(x, column) - entry(centre, column)) * scale
+        sums[np.uintp(column)] += weight * offset
+        gap += offset * offset
+    return gap
+
+
 @by_type
-def _add_offset(X: Any, row: Any, centres: Any, centre: Any, weight: Any, sums: Any) -> Any:
-    """Add the row's weighted offset to `sums`. For a sparse row, the caller subtracts the centre."""
+def _add_offset(X: Any, row: Any, held: Any, centres: Any, centre: Any, weight: Any, sums: Any) -> Any:
+    """Add the held row's weighted offset to `sums`, and return its squared length.
 
-    def dense(X: Matrix, row: int, centres: Centres, centre: int, weight: float, sums: Vector) -> None:
-        for column in range(len(sums)):
-            sums[column] += weight * (
-                (entry(X, (row, column)) - entry(centres.values, (centre, column))) * centres.scale
-            )
-
-    def sparse(X: Any, row: int, centres: Centres, centre: int, weight: float, sums: Vector) -> None:
-        add_scaled(sums, weight, row_of(X, row))
-
-    return dense if isinstance(X, types.Array) else sparse
-
-
-@helper
-def mark(marks: Marks, row: int, label: int, margin: float) -> None:
-    """Record that the row is nearer to the centre `label` than to any other, by at least `margin`."""
-    marks.labels[np.uintp(row)] = label
-    if len(marks.expiry):
-        marks.expiry[np.uintp(row)] = (margin + entry(marks.travelled, label)) * (1 - SLACK)
-
-
-@helper
-def without_lowest_bit(word: int) -> int:
-    """Clear the lowest set bit. Unsigned, since the subtraction would overflow on the sign bit alone."""
-    return np.int64(np.uint64(word) & (np.uint64(word) - np.uint64(1)))  # type: ignore[return-value]
-
-
-@helper
-def list_bits(word: int, first: int, listed: Indices, count: int) -> int:
-    """Append `first + i` to `listed[:count]` for each set bit i of `word`; return the new count.
-
-    Tests gathered into a word first cost one mispredicted branch for many rows, not one for each.
+    For a sparse row, the caller subtracts the centre.
     """
-    while word:
-        listed[np.uintp(count)] = first + lowest_bit(word)
-        word = without_lowest_bit(word)
-        count += 1
-    return count
+
+    def in_place(X: Any, row: int, held: Any, centres: Any, centre: int, weight: float, sums: Any) -> float:
+        return _add_dense_offset(X[np.uintp(row)], centres.values[centre], centres.scale, weight, sums)
+
+    def copied(X: Any, row: int, held: Any, centres: Any, centre: int, weight: float, sums: Any) -> float:
+        return _add_dense_offset(held, centres.values[centre], centres.scale, weight, sums)
+
+    def sparse(X: Any, row: int, held: Any, centres: Any, centre: int, weight: float, sums: Any) -> float:
+        add_scaled(sums, weight, row_of(X, row))
+        return squared_gap(X, row, held, centres, np.intp(centre))
+
+    return sparse if not isinstance(X, types.Array) else in_place if X.layout == "C" else copied
+
+
+@helper
+def _count(
+    X: Any, row: int, held: Vector, centres: Centres, centre: int, weight: float, totals: Totals
+) -> None:
+    """Add the held row to a cluster's totals, or with a negative weight take it out."""
+    tallies = totals.tallies[centre]
+    tallies[INERTIA] += weight * _add_offset(X, row, held, centres, centre, weight, totals.offsets[centre])
+    tallies[WEIGHT] += weight
+    tallies[MEMBERS] += 1.0 if weight > 0 else -1.0
+    tallies[ARRIVALS] += weight > 0
+
+
+@helper
+def relabel(
+    X: Any, row: int, held: Vector, centres: Centres, old: int, new: int, marks: Marks, totals: Totals
+) -> None:
+    """Move the held row from cluster `old` to `new`, in the labels and in any totals."""
+    marks.labels[np.uintp(row)] = new
+    weight = entry(marks.weights, row) if len(marks.weights) else 1.0
+    if len(totals.tallies) and weight > 0:
+        _count(X, row, held, centres, np.uintp(new), weight, totals)
+        if old < len(centres.values):
+            _count(X, row, held, centres, np.uintp(old), -weight, totals)
+
+
+@helper
+def nearest(X: Any, row: int, held: Vector, centres: Centres, among: Indices) -> tuple[Any, Any]:
+    """Return the held row's nearest of some centres, the first among equals, and its margin over the rest.
+
+    The margin is NaN if the row is not finite, or too far from all of them.
+    """
+    label, best, second = np.intp(entry(among, 0)), np.inf, np.inf
+    for at in range(len(among)):
+        centre = np.intp(entry(among, at))
+        gap = squared_gap(X, row, held, centres, centre)
+        label = centre if gap < best else label
+        best, second = min(best, gap), min(second, max(best, gap))
+    margin = min(np.sqrt(second) * (1 - SLACK) - np.sqrt(best), GREATEST_MARGIN) * SHRINK
+    return label, margin if best < np.inf else np.nan
+
+
+@helper
+def wear(margins: Any, losses: Any) -> Any:
+    """Return what is left of margins, as numbers or lanes. They hold while they exceed LEAST_MARGIN."""
+    return (margins - losses) * SHRINK
 
 
 @kernel
-def find_expired(marks: Marks, rows: Indices, start: int, stop: int) -> int:
-    """List in `rows` those of start..stop whose label may have changed; return how many."""
-    count = 0
-    for first in range(start, stop, WORD):
-        word = 0
-        for row in range(first, min(first + WORD, stop)):
-            expired = not entry(marks.expiry, row) > entry(marks.travelled, entry(marks.labels, row))
-            word |= int(expired) << (row - first)
-        count = list_bits(word, first, rows, count)
-    return count
-
-
-@kernel
-def find_changed(labels: Indices, counted: Indices, rows: Indices, start: int, stop: int) -> int:
-    """List in `rows` those of start..stop whose two labels differ; return how many."""
-    count, like = 0, zeros(np.int32, 4)
-    whole = stop - (stop - start) % width(like)
-    for first in range(start, whole, width(like)):
-        count = list_bits(bits(load(labels, first, like) != load(counted, first, like)), first, rows, count)
-    for row in range(whole, stop):
-        count = list_bits(np.int64(labels[row] != counted[row]), row, rows, count)
-    return count
-
-
-@kernel
-def settle(X: Any, rows: Indices, centres: Centres, marks: Marks, held: Vector) -> bool:
-    """Mark `rows` with their nearest centre, the first among equals; return whether all were finite."""
+def sweep_exactly(
+    X: Any,
+    centres: Centres,
+    marks: Marks,
+    held: Vector,
+    every: Indices,
+    totals: Totals,
+    start: int,
+    stop: int,
+) -> bool:
+    """Measure rows start..stop against `every` centre; return whether all were finite."""
     finite = True
-    for row in rows:
-        _hold(X, row, held)
-        label, best, second = 0, np.inf, np.inf
-        for centre in range(len(centres.values)):
-            gap = squared_gap(X, row, held, centres, centre)
-            label = centre if gap < best else label
-            best, second = min(best, gap), min(second, max(best, gap))
-        finite &= best < np.inf
-        mark(marks, row, label, np.sqrt(min(second, 1e300)) * (1 - SLACK) - np.sqrt(best))
+    for row in range(start, stop):
+        hold(X, row, held)
+        old = np.intp(entry(marks.labels, row)) if len(marks.margins) else len(every)
+        new, margin = nearest(X, row, held, centres, every)
+        finite &= margin == margin
+        if new != old:
+            relabel(X, row, held, centres, old, new, marks, totals)
     return finite
 
 
-@kernel
-def measure_own(
-    X: Any, centres: Centres, labels: Indices, held: Vector, gaps: Vector, start: int, stop: int
-) -> None:
-    """Write the scaled squared distance from each of rows start..stop to its own centre."""
+@helper
+def measure_rows(X: Any, centres: Centres, marks: Marks, held: Vector, start: int, stop: int) -> None:
+    """Fill the `gaps` of rows start..stop from their labels."""
     for row in range(start, stop):
-        _hold(X, row, held)
-        gaps[np.uintp(row)] = squared_gap(X, row, held, centres, entry(labels, row))
+        hold(X, row, held)
+        marks.gaps[np.uintp(row)] = squared_gap(X, row, held, centres, np.intp(entry(marks.labels, row)))
 
 
 @kernel
-def add_moves(
-    X: Any,
-    weights: Vector,
-    labels: Indices,
-    counted: Indices,
-    centres: Centres,
-    held: Vector,
-    totals: Totals,
-    rows: Indices,
-) -> None:
-    """Move each of `rows` from the totals of cluster `counted` (-1: none) to those of its label.
+def measure_own(X: Any, centres: Centres, marks: Marks, held: Vector, start: int, stop: int) -> None:
+    """Run `measure_rows` from Python."""
+    measure_rows(X, centres, marks, held, start, stop)
 
-    Empty `weights` stand for ones.
-    """
-    for at, row in enumerate(rows):
-        prefetch_ends(X, rows[min(at + ROWS_AHEAD, len(rows) - 1)])
-        new, old = entry(labels, row), entry(counted, row)
-        counted[row] = new
-        weight = weights[row] if len(weights) else 1.0
-        if weight == 0:
-            continue
-        _hold(X, row, held)
-        totals.tallies[new, ARRIVALS] += 1
-        for side in range(1 if old < 0 else 2):
-            centre, sign = (old, -1.0) if side else (new, 1.0)
-            tallies = totals.tallies[centre]
-            tallies[WEIGHT] += sign * weight
-            tallies[INERTIA] += sign * weight * squared_gap(X, row, held, centres, centre)
-            tallies[MEMBERS] += sign
-            _add_offset(X, row, centres, centre, sign * weight, totals.offsets[centre])
+
+@kernel
+def follow_labels(
+    X: Any,
+    centres: Centres,
+    marks: Marks,
+    held: Vector,
+    labels: Indices,
+    totals: Totals,
+    start: int,
+    stop: int,
+) -> None:
+    """Move each of rows start..stop from the cluster of its mark to that in `labels`."""
+    for row in range(start, stop):
+        old, new = np.intp(entry(marks.labels, row)), np.intp(entry(labels, row))
+        if new != old:
+            hold(X, row, held)
+            relabel(X, row, held, centres, old, new, marks, totals)

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from fastml._core.beside import weights_beside
 from fastml._core.chunked import Chunked
 from fastml._core.estimator import Estimator
+from fastml._core.mapped import streamed
 from fastml._core.memory import require_memory
 from fastml._core.parameters import check_choice, check_flag, check_integer, check_number, check_seed
 from fastml._core.progress import Progress
@@ -21,11 +22,13 @@ from fastml._core.sparse import SparseRows
 from fastml._core.table import Table, check_table
 from fastml._core.threads import check_n_jobs
 from fastml._core.types import Data, Indices, Matrix, Vector
-from fastml._primitives.panels import SAMPLE_ROWS, Frame, choose_frame
-from fastml.cluster._assign import Assigner, scale_of
-from fastml.cluster._chunks import ChunkedRows, by_blocks_if_long, lazy_labels
+from fastml._primitives.panels import Frame
+from fastml.cluster._assign import Assigner
+from fastml.cluster._chunks import ChunkedRows, lazy_labels
 from fastml.cluster._exact import INERTIA, WEIGHT, Totals
+from fastml.cluster._layout import arrange
 from fastml.cluster._lloyd import lloyd
+from fastml.cluster._scores import frame_for
 from fastml.cluster._seeding import plus_plus, random_rows
 from fastml.metrics import pairwise_distances
 
@@ -58,7 +61,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     random_state : int, RandomState, Generator or None
         Fixes the start.
     copy_x, algorithm
-        Accepted as hints. X is never changed or copied, and bounds always skip what work they can.
+        Accepted as hints. X is never changed, and bounds always skip what work they can.
     n_jobs : int, optional
         Threads; by default all cores. The result does not depend on it.
 
@@ -127,7 +130,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         check_flag("copy_x", self.copy_x)
         check_n_jobs(self.n_jobs)
-        table = by_blocks_if_long(X, self._check_table(X))
+        table = arrange(X, self._check_table(streamed(X)), self.n_jobs)
         X = table.values
         if X.shape[0] < n_clusters:
             raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={n_clusters}.")
@@ -136,11 +139,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             needed, f"Fitting {n_clusters:,} centres of {X.shape[1]:,} columns", "Use fewer of either."
         )
         weights = weights_beside(X, sample_weight)
-        table.require_finite(self.n_jobs)
-        frame = _frame(X)
+        if isinstance(self.init, str) or callable(self.init) or isinstance(X, Chunked):
+            table.require_finite(self.n_jobs)  # Otherwise the first step looks.
+        frame = None if isinstance(X, SparseRows) else frame_for(X, X.dtype)
         with Progress(self.verbose, "KMeans", None, "step") as progress:
             runs = (
-                lloyd(X, weights, start, frame, max_iter, tol, self.n_jobs, progress)
+                lloyd(table, weights, start, frame, max_iter, tol, self.n_jobs, progress)
                 for start in self._starts(X, weights, n_clusters, frame)
             )
             best = min(runs, key=lambda run: run.scaled_inertia)
@@ -221,17 +225,18 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def _totals(self, table: Table, weights: Any, centres: Matrix) -> tuple[Totals, float]:
         if isinstance(table.values, Chunked):
-            return ChunkedRows(table.values, weights, centres, None, self.n_jobs).recount(), scale_of(centres)
-        assigner = Assigner(table.values, centres, None, self.n_jobs)
-        return assigner.totals(weights, assigner.nearest(table)), assigner.centres.scale
+            frame = frame_for(centres, table.values.dtype)
+            return ChunkedRows(table, weights, centres, frame, self.n_jobs).recount(), frame.scale
+        assigner = Assigner(table.values, weights, centres, None, self.n_jobs)
+        return assigner.nearest(table, counting=True)[1], assigner.centres.scale
 
     def _labels_and_inertia(self, table: Table, weights: Any, centres: Matrix) -> tuple[Any, float]:
         if isinstance(table.values, Chunked):
             totals, scale = self._totals(table, weights, centres)
             return lazy_labels(table, centres), float(totals.tallies[:, INERTIA].sum()) / scale / scale
-        assigner = Assigner(table.values, centres, None, self.n_jobs)
+        assigner = Assigner(table.values, weights, centres, None, self.n_jobs)
         gaps, scale = np.empty(table.values.shape[0]), assigner.centres.scale
-        labels = assigner.nearest(table, gaps)
+        labels, _ = assigner.nearest(table, gaps)
         return labels, float((gaps if weights is None else gaps * weights).sum()) / scale / scale
 
     @row_wise
@@ -240,14 +245,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         table = self._check_input(X)
         if isinstance(table.values, Chunked):
             return lazy_labels(table, self._centres())
-        return Assigner(table.values, self._centres(), None, self.n_jobs).nearest(table)
+        return Assigner(table.values, None, self._centres(), None, self.n_jobs).nearest(table)[0]
 
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
         """Return minus the inertia of X."""
         table = self._check_input(X)
-        return -self._labels_and_inertia(table, weights_beside(table.values, sample_weight), self._centres())[
-            1
-        ]
+        weights = weights_beside(table.values, sample_weight)
+        return -self._labels_and_inertia(table, weights, self._centres())[1]
 
     @row_wise
     def transform(self, X: Data) -> Matrix:
@@ -260,7 +264,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         require_memory(
             8 * X.shape[0] * len(centres), "The table of distances", "Transform fewer rows at a time."
         )
-        return Assigner(X, centres, None, self.n_jobs).sparse_distances()
+        return Assigner(X, None, centres, None, self.n_jobs).sparse_distances()
 
     def fit_transform(self, X: Data, y: Data = None, sample_weight: Data = None) -> Matrix:
         """Fit, and return the distance from each row to each centre."""
@@ -273,14 +277,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def _check_state(self) -> None:
         shape = len(self.cluster_weights_), self.n_features_in_
         self._require_state(np.shape(self.cluster_centers_) == shape, "its centres have the wrong shape")
-
-
-def _frame(X: Any) -> Frame | None:
-    if isinstance(X, SparseRows):
-        return None
-    return choose_frame(
-        X.take(np.arange(0, len(X), -(-len(X) // SAMPLE_ROWS))) if isinstance(X, Chunked) else X
-    )
 
 
 def _check_centres(centres: Data, shape: tuple[int, int]) -> Matrix:

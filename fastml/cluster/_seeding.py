@@ -11,12 +11,13 @@ from fastml._core.chunked import Chunked
 from fastml._core.sparse import to_sparse_rows
 from fastml._core.table import read_only
 from fastml._core.types import Indices, Matrix, Vector
-from fastml._primitives.panels import Frame, pack_panels
+from fastml._primitives.panels import LARGEST_NORM, Frame
 from fastml._primitives.tile import TILE_ROWS, aligned_zeros, round_up, tile_columns
 from fastml.cluster._assign import Assigner, pick_rows, take_rows
-from fastml.cluster._candidates import dense_gaps, sparse_gaps
+from fastml.cluster._candidates import dense_gaps, pack, sparse_gaps
 from fastml.cluster._draws import draw_rows
-from fastml.cluster._filters import SPARSE_LANES
+from fastml.cluster._gather import ROWS_AHEAD
+from fastml.cluster._sparse import SPARSE_LANES
 from fastml.cluster._swaps import Seeds
 
 # A sample has this many draws for each cluster, so that one of a fifth the average size is rarely absent.
@@ -31,11 +32,11 @@ UNREACHED = 1e200
 SMALLEST_SPAN = 1e-300
 # Float32 rounds a squared distance by about 1e-14 of the squared norms: harmless above this share of them.
 RESOLVED = 1e-9
+#: Fills a line of squared distances for each of some candidate rows.
+FillGaps = Callable[[Indices, Matrix], None]
 
 
-def _play(
-    fill_gaps: Callable[[Indices, Matrix], None], weights: Vector, n_seeds: int, uniform: Matrix
-) -> tuple[Indices, Vector]:
+def _play(fill_gaps: FillGaps, weights: Vector, n_seeds: int, uniform: Matrix) -> tuple[Indices, Vector]:
     """Return the chosen rows, and every row's squared distance from one of them, usually the nearest."""
     padded = np.zeros(round_up(len(weights), tile_columns(np.float32)))
     padded[: len(weights)] = weights
@@ -48,6 +49,15 @@ def _play(
     return np.asarray(seeds.chosen), np.asarray(seeds.near)[: len(weights)]
 
 
+def _measure_in(X: Matrix, centre: Vector, scale: float, dtype: Any) -> tuple[FillGaps, Vector]:
+    """Return a function that measures the rows of X in a frame, in `dtype`, and their squared norms there."""
+    padded, lanes = round_up(len(X), tile_columns(np.float32)), tile_columns(dtype)
+    panels, norms = aligned_zeros((padded // lanes, X.shape[1], lanes), dtype), np.empty(padded, dtype)
+    rows = np.minimum(np.arange(padded + 2 * ROWS_AHEAD), len(X) - 1)
+    pack(read_only(X), rows, Frame(centre, scale), panels, norms)
+    return partial(dense_gaps, panels, np.empty((TILE_ROWS, X.shape[1]), dtype)), norms[: len(X)]
+
+
 def _choose(
     X: Any, weights: Vector, frame: Frame | None, n_seeds: int, n_swaps: int, rng: Generator
 ) -> Matrix:
@@ -58,19 +68,20 @@ def _choose(
         room = aligned_zeros((X.shape[1] + 1, SPARSE_LANES), np.float64)
         fill_gaps = partial(sparse_gaps, to_sparse_rows(taken, "X"), (taken * taken).sum(axis=1), room)
         return take_rows(X, play(fill_gaps)[0])
-    panels, norms = pack_panels(read_only(X), frame, np.float32, 1)
-    chosen, near = play(partial(dense_gaps, panels, np.empty((TILE_ROWS, X.shape[1]), np.float32)))
-    if not (weights * (near - RESOLVED * norms[: len(X)])).sum() > 0:
-        # In a scale that the furthest value sets, no square can overflow, however far an outlier lies.
-        scale = 1 / max(np.abs(X / 2 - frame.centre / 2).max(), SMALLEST_SPAN)
-        panels, _ = pack_panels(read_only(X), Frame(frame.centre, scale), np.float64, 1)
-        chosen, _ = play(partial(dense_gaps, panels, np.empty((TILE_ROWS, X.shape[1]))))
+    measure, norms = _measure_in(X, frame.centre, frame.scale, np.float32)
+    if norms.max() < LARGEST_NORM:
+        chosen, near = play(measure)
+        if (weights * (near - RESOLVED * norms)).sum() > 0:
+            return take_rows(X, chosen)
+    # In a scale that the furthest value sets, no square can overflow, however far an outlier lies.
+    scale = 1 / max(np.abs(X / 2 - frame.centre / 2).max(), SMALLEST_SPAN)
+    chosen, _ = play(_measure_in(X.astype(np.float64), frame.centre, scale, np.float64)[0])
     return take_rows(X, chosen)
 
 
 def _gaps(seeds: Matrix, frame: Frame | None, n_jobs: int | None, X: Any) -> Vector:
     gaps = np.empty(X.shape[0])
-    Assigner(X, seeds, frame, n_jobs).nearest(gaps=gaps)
+    Assigner(X, None, seeds, frame, n_jobs).nearest(gaps=gaps)
     return np.minimum(gaps, UNREACHED, out=gaps)
 
 

@@ -242,3 +242,44 @@ def test_float32_rows_get_the_labels_of_a_direct_float64_search(k, unit, origin)
     model = KMeans(k, max_iter=6, random_state=0).fit(X)
     np.testing.assert_array_equal(model.labels_, direct_step(X.astype(float), model.cluster_centers_)[0])
     np.testing.assert_array_equal(model.predict(X), model.labels_)
+
+
+@pytest.mark.parametrize("n_columns", [12, 33, 300])
+@pytest.mark.parametrize("gap", [1e-9, 1e-6, 1e-4, 1e-2])
+def test_rows_almost_halfway_between_two_centres_get_the_nearer(n_columns, gap):
+    rng = np.random.default_rng(n_columns)
+    model = KMeans(1).fit(np.zeros((1, n_columns)))
+    model.cluster_centers_ = centres = rng.normal(size=(9, n_columns))
+    nearer = rng.integers(9, size=3000)
+    other = (nearer + rng.integers(1, 9, size=3000)) % 9
+    X = (0.5 + gap) * centres[nearer] + (0.5 - gap) * centres[other]
+    X[::2] = centres[nearer[::2]]  # So that not every row is in doubt.
+    expected = cdist(X, centres).argmin(axis=1)
+    assert (expected == nearer).mean() > 0.9
+    np.testing.assert_array_equal(model.predict(X), expected)
+    np.testing.assert_array_equal(model.predict(np.asfortranarray(X)), expected)
+
+
+def test_a_centre_far_beyond_the_others_does_not_blur_them():
+    X = np.vstack([blobs(40, 2, 3, spread=20), [[1e200, 0]]])
+    model = KMeans(4, init=X[[0, 1, 2, 40]]).fit(X)
+    assert len(set(model.labels_)) == 4
+    np.testing.assert_array_equal(model.predict(X), model.labels_)
+
+
+def test_frames_and_column_major_rows_give_the_bits_of_an_array():
+    X = blobs(70_001, 9, 4)
+    whole = KMeans(4, random_state=0).fit(X)
+    apart = pd.concat([pd.Series(column.copy()) for column in X.T], axis=1)
+    for rows in (np.asfortranarray(X), apart):
+        model = KMeans(4, random_state=0).fit(rows)
+        np.testing.assert_array_equal(model.cluster_centers_, whole.cluster_centers_)
+        assert model.score(rows) == whole.score(X)
+
+
+@pytest.mark.parametrize("n_rows", [50, 5000])
+def test_a_bad_cell_is_named_from_a_given_start_also_in_a_row_of_no_weight(n_rows):
+    X = blobs(n_rows, 4, 3)
+    X[0, 2] = np.nan
+    with pytest.raises(ValueError, match=r"NaN .* column 2, row 0"):
+        KMeans(3, init=X[1:4]).fit(X, sample_weight=np.arange(n_rows))

@@ -52,7 +52,7 @@ def test_what_needs_all_the_rows_is_refused():
 
 
 def test_a_long_file_of_floats_costs_little_more_than_its_labels(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastml.cluster._chunks.MOST_MAPPED_ROWS", 1000)
+    monkeypatch.setattr("fastml.cluster._layout.MOST_MAPPED_ROWS", 1000)
     file = np.memmap(tmp_path / "rows", np.float64, "w+", shape=(6_000_000, 2))
     file[:] = 100 * (np.arange(len(file)) % 3)[:, None] + np.arange(len(file))[:, None] % 2
     KMeans(3, random_state=0).fit(file[:50_000])

@@ -1,4 +1,4 @@
-"""fastml's k-means: a register tile, bounds for groups of centres, and sums of what changed."""
+"""fastml's k-means: a register tile of 16-bit integers, one bound a row, and sums of what changed."""
 
 from fastml._core.types import Matrix
 from fastml.cluster import KMeans
