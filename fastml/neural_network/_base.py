@@ -140,8 +140,7 @@ class _MLP(_FittedNetwork):
         loss_unit = scaling.loss_unit()
         losses = [loss * loss_unit for loss in losses]
         lowest = min(losses) if earlier.get("best_loss_") is None else min(earlier["best_loss_"], *losses)
-        curve = earlier.get("loss_curve_", [])
-        curve += losses  # In place, or a long stream of `partial_fit` calls would take quadratic time.
+        curve = earlier.get("loss_curve_", losses)
         self._set_fitted(
             Table(X, earlier.get("feature_names_in_"), "X") if resumes else table,
             **problem.fitted,
@@ -152,7 +151,7 @@ class _MLP(_FittedNetwork):
             out_activation_=problem.output,
             n_iter_=len(losses),
             t_=position.rows_seen,
-            loss_=curve[-1],
+            loss_=losses[-1],
             loss_curve_=curve,
             best_loss_=None if scores else lowest,
             validation_scores_=(earlier.get("validation_scores_") or []) + scores if scores else None,
@@ -161,6 +160,8 @@ class _MLP(_FittedNetwork):
             _columns_=scaling.stored(),
             _position_=vars(position),
         )
+        if curve is not losses:
+            curve += losses  # In place, or a long stream of `partial_fit` calls would take quadratic time.
         return self
 
     def _scaling(

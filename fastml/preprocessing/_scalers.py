@@ -16,7 +16,7 @@ from fastml._core.threads import check_n_jobs
 from fastml._core.types import Array, Data, Matrix, Vector
 from fastml._primitives.moments import Moments, column_moments, merge_moments
 from fastml.preprocessing._ranges import column_ranges
-from fastml.preprocessing._rescale import rescale
+from fastml.preprocessing._rescale import rescale, ungathered
 
 
 class _Scaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -56,7 +56,7 @@ class _Scaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _check_scaled(self, X: Data) -> Table:
         """Check the input of `inverse_transform`, which has usually lost its column names."""
         self._require_fitted()
-        table = self._check_table(X)
+        table = self._check_table(ungathered(X))
         if table.values.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {table.values.shape[1]} features, but {self.n_features_in_} were scaled."
@@ -127,7 +127,7 @@ class StandardScaler(_Scaler):
     @row_wise
     def transform(self, X: Data, copy: bool | None = None) -> Array:
         """Return the standardised columns. `copy` overrides the parameter of that name."""
-        table = self._check_input(X)
+        table = self._check_input(ungathered(X))
         mean, scale = self._mean_and_scale()
         return rescale(table, X, (mean, scale, 1, 0), not (self.copy if copy is None else copy), self.n_jobs)
 
@@ -224,7 +224,7 @@ class MinMaxScaler(_Scaler):
     @row_wise
     def transform(self, X: Data) -> Array:
         """Return the scaled columns."""
-        table = self._check_input(X)
+        table = self._check_input(ungathered(X))
         (low, high), spread = self._range_, self.data_range_ + (self.data_range_ == 0)
         out = rescale(table, X, (self.data_min_, spread, high - low, low), not self.copy, self.n_jobs)
         return out.clip(low, high, out=out) if self.clip else out

@@ -122,5 +122,10 @@ def test_every_layout_gives_numpys_range_and_map(shape, dtype):
 
 
 def test_infinity_in_converted_input_is_named():
+    frame = pd.DataFrame({name: np.zeros(300_000) for name in "ab"}, copy=False)
+    scaler = MinMaxScaler().fit(frame)
+    frame.loc[250_000, "b"] = np.inf
+    with pytest.raises(ValueError, match="infinity in column 'b', row 250000"):
+        scaler.transform(frame)
     with pytest.raises(ValueError, match="infinity in column 1, row 0"):
         MinMaxScaler().fit([[0, 0], [1, 1]]).transform(np.array([[0, np.inf], [1, 1]], np.float16))
