@@ -107,6 +107,7 @@ def standard_rows(X: Any, frame: Frame, shuffled: bool, rows_per_leg: int, n_job
     padded[:, : X.shape[1]] = frame
     if len(X) * padded.shape[1] <= MOST_COPIED_VALUES:
         Z = np.empty((len(X), padded.shape[1]))
+        Z[:, X.shape[1] :] = 0  # Column-major input leaves the padding as it finds it.
         for_blocks(_standardise, (X, np.arange(len(X)), padded, Z), 2 * Z.shape[1], n_jobs)
         return ReadyRows(Z)
     if shuffled and not X.flags.c_contiguous:

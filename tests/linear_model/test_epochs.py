@@ -64,6 +64,17 @@ def test_column_major_rows_in_order_are_not_copied_whole():
     assert peak < X.nbytes / 4
 
 
+def test_a_copy_does_not_depend_on_what_its_memory_held(monkeypatch):
+    X, y, _ = three_classes(300, 33)
+    model = Perceptron(max_iter=2, tol=None)
+    wanted = model.fit(X, y).coef_
+    empty = np.empty
+    monkeypatch.setattr(
+        np, "empty", lambda *given: np.full(*given, np.nan) if len(given) == 1 else empty(*given)
+    )
+    assert_allclose(model.fit(np.asfortranarray(X), y).coef_, wanted)
+
+
 def test_nan_in_a_large_table_is_named():
     X, y, _ = three_classes(100_000, 22)
     X[30_000, 21] = np.nan
