@@ -123,7 +123,7 @@ class Learner:
 
     @property
     def converged(self) -> bool:
-        return bool(self.records["converged"].all())
+        return all(self.records["converged"].tolist())
 
     def start_from(self, current: tuple[Matrix, Vector], average: tuple[Matrix, Vector], steps: int) -> None:
         """Resume after `steps` steps, from coefficients and intercepts in the user's units."""
@@ -170,7 +170,7 @@ class Learner:
         calls = self._calls(int(max_iter), check, one_epoch_each=keep_path)
         curve: list[float] = []
         ready = [next(calls)]
-        while ready and self.records["active"].any():
+        while ready and any(self.records["active"].tolist()):
             batch, repeats = ready.pop()
             figures = np.empty(repeats)
             arguments = (rule, self._plan, stopping, self.rows, batch, shared, figures)
