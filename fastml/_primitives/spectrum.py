@@ -4,33 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
-from scipy.linalg.lapack import dsyevd
 
 from fastml._core.types import Matrix, Vector
+from fastml._primitives.eigen import SMALLEST_SHARE, descending_eigh
 from fastml._primitives.gram import Gram
 from fastml._primitives.root import Root, graded_svd
 from fastml._primitives.triangle import confirm_rank, from_gram, triangle_of
-
-# An eigenvalue's error is about 1e-16 of the largest, so one of this share still has eight digits.
-SMALLEST_SHARE = 1e-8
-
-
-def descending_eigh(matrix: Matrix, count: int | None = None) -> tuple[Vector, Matrix]:
-    """Return eigenvalues from the largest down, at least `count` of them, and their vectors as rows.
-
-    Only the upper triangle is read.
-    """
-    size = len(matrix)
-    if count is not None and size > 100 and 0 < count < size // 5:
-        values, vectors = eigh(
-            matrix, lower=False, subset_by_index=(size - count, size - 1), check_finite=False
-        )
-    else:
-        values, vectors, failed = dsyevd(matrix)
-        if failed:
-            raise np.linalg.LinAlgError("The eigenvalues did not converge.")
-    return np.maximum(values[::-1], 0), vectors.T[::-1]
 
 
 def column_spectrum(

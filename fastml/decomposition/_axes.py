@@ -9,11 +9,12 @@ from scipy.special import gammaln
 
 from fastml._core.table import Table
 from fastml._core.types import Matrix, Vector
+from fastml._primitives.eigen import SMALLEST_SHARE, descending_eigh, is_iterated
 from fastml._primitives.gram import gram, out_of_range
 from fastml._primitives.moments import column_moments
 from fastml._primitives.root import finite_root
 from fastml._primitives.row_gram import combine_rows, is_wide, row_gram
-from fastml._primitives.spectrum import SMALLEST_SHARE, column_spectrum, descending_eigh, root_spectrum
+from fastml._primitives.spectrum import column_spectrum, root_spectrum
 from fastml.decomposition._krylov import affordable_rounds, extend_basis, leading_axes, random_rows
 
 # The variance left out is the total less what is kept. A smaller share has under six digits that way.
@@ -27,6 +28,13 @@ class Axes(NamedTuple):
     values: Vector
     directions: Matrix
     total: float
+
+
+def blas_order(shape: tuple[int, ...], count: int | None) -> int:
+    """Return the order of a factorisation that gives BLAS as much work as finding `count` axes does."""
+    if is_iterated(min(shape), count):
+        return min(shape) // 8
+    return shape[1] if count is None else max(min(shape), count * shape[1] // 1000)
 
 
 def principal_axes(
@@ -55,7 +63,7 @@ def _find_axes(
 
     axes = _by_iteration(table, count, n_jobs) if count else None
     if axes is None and is_wide(X) and isinstance(X, np.ndarray):
-        axes = _by_rows(X, count, smallest_used)
+        axes = _by_rows(X, count, smallest_used, n_jobs)
         if axes is None:
             root = finite_root(table, None, None)
             values, directions = root_spectrum(root, X.shape, centred=True)
@@ -70,8 +78,10 @@ def _find_axes(
     return axes
 
 
-def _by_rows(X: Matrix, count: int | None, smallest_used: Callable[[Vector], float]) -> Axes | None:
-    products, mean = row_gram(X, None, centred=True)
+def _by_rows(
+    X: Matrix, count: int | None, smallest_used: Callable[[Vector], float], n_jobs: int | None
+) -> Axes | None:
+    products, mean = row_gram(X, None, centred=True, n_jobs=n_jobs)
     if products is None:
         return None
     squares, vectors = descending_eigh(products, count)
@@ -95,8 +105,9 @@ def _by_iteration(table: Table, count: int, n_jobs: int | None) -> Axes | None:
     moments = column_moments(table, None, n_jobs)
     if out_of_range(moments.mean, moments.variance).any():
         return None
-    found = leading_axes(X, moments.mean, count, rounds, n_jobs)
-    return found and Axes(moments.mean, *found, len(X) * moments.variance.sum())
+    total = len(X) * moments.variance.sum()
+    found = leading_axes(X, moments.mean, count, rounds, total, n_jobs)
+    return found and Axes(moments.mean, *found, total)
 
 
 @np.errstate(divide="ignore", invalid="ignore")

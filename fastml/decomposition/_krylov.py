@@ -10,8 +10,8 @@ from fastml._core.compile import kernel
 from fastml._core.types import Array, Matrix, Vector
 from fastml._primitives.access import load, store
 from fastml._primitives.chunks import copy_shifted
+from fastml._primitives.eigen import SMALLEST_SHARE
 from fastml._primitives.product import CHUNK_ROWS, pack_weights
-from fastml._primitives.spectrum import SMALLEST_SHARE
 from fastml._primitives.tile import TILE_ROWS, aligned_zeros, dot_tile, round_up, tile_columns
 
 # The fewest spare vectors in a block. They speed up the last wanted ones.
@@ -20,6 +20,8 @@ SPARE_VECTORS = 3
 FEWEST_ROUNDS, MOST_ROUNDS = 10, 40
 # A residual of this share of its eigenvalue leaves that eigenvalue right to about twice the digits.
 RESIDUAL = 1e-7
+# Noise has eigenvalues up to this many times their mean, too close together to be told apart quickly.
+NOISE_EDGE = 4
 
 
 def _block_size(count: int) -> int:
@@ -30,7 +32,7 @@ def affordable_rounds(shape: tuple[int, ...], count: int) -> int:
     """Return how many rounds cost as much as a direct solution, or 0 if that is too few to try."""
     (shorter, longer), block = sorted(shape), _block_size(count)
     # In operations per entry of X. Copying an entry counts as 20.
-    rounds = min(int(shorter * (1 + 4 * shorter / longer) / (4 * block + 20)), shorter // (4 * block))
+    rounds = min(int(shorter * (1 + shorter / longer / 2) / (4 * block + 20)), shorter // (4 * block))
     return min(rounds, MOST_ROUNDS) if rounds >= FEWEST_ROUNDS else 0
 
 
@@ -47,9 +49,12 @@ def extend_basis(basis: Matrix, vectors: Matrix) -> Matrix:
 
 
 def leading_axes(
-    X: Matrix, mean: Vector, count: int, rounds: int, n_jobs: int | None
+    X: Matrix, mean: Vector, count: int, rounds: int, total: float, n_jobs: int | None
 ) -> tuple[Vector, Matrix] | None:
-    """Return `count` singular values and directions of X - mean, or None if `rounds` will not be enough."""
+    """Return `count` singular values and directions of X - mean, or None if `rounds` will not be enough.
+
+    `total` is the sum of all the squared values.
+    """
     block, size = _block_size(count), X.shape[1]
     basis, images = np.empty((2, rounds * block, size))
     projected = np.zeros((len(basis), len(basis)))
@@ -68,6 +73,8 @@ def leading_axes(
         residual = np.linalg.norm(mixtures @ images[:end] / squares[:, None] - directions, axis=1).max()
         if residual <= RESIDUAL:
             return np.sqrt(squares), directions
+        if end >= 3 * block and squares[-1] < NOISE_EDGE * total / min(X.shape):
+            return None
         if end >= 5 * block and residual * min(1, residual / previous) ** (2 * left) > RESIDUAL:
             return None  # Not even twice the present pace would get there.
         previous = residual

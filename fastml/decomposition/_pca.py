@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastml._core.blas import serial_blas
-from fastml._core.blocks import for_blocks
 from fastml._core.estimator import Estimator
 from fastml._core.mapped import streamed
 from fastml._core.parameters import check_choice, check_flag, check_integer, check_number
@@ -16,7 +15,8 @@ from fastml._core.table import Table, check_table, read_only
 from fastml._core.threads import check_n_jobs
 from fastml._core.types import Data, Matrix, Vector
 from fastml._primitives.product import multiply
-from fastml.decomposition._axes import most_likely_count, principal_axes
+from fastml.decomposition._axes import blas_order, most_likely_count, principal_axes
+from fastml.decomposition._distances import squared_distances
 
 NO_OFFSET = read_only(np.zeros(1))
 
@@ -57,7 +57,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """
 
     _accepts_chunks = True
-    _reads_rows_once = True
     components_: Matrix
     explained_variance_: Vector
     mean_: Vector
@@ -138,7 +137,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 return most_likely_count(squares / freedom, shape[0])
             return min(len(squares), 1 + int((squares.cumsum() <= self.n_components * total).sum()))
 
-        with np.errstate(over="ignore"), serial_blas(shape[1]):
+        with np.errstate(over="ignore"), serial_blas(blas_order(shape, count)):
             axes = principal_axes(table, count, choose, self.n_jobs)
             squares = axes.values**2
         if not axes.total / freedom < np.finfo(dtype).max or (
@@ -177,7 +176,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     @row_wise
     def transform(self, X: Data) -> Matrix:
         """Return each row's coordinates along the components."""
-        table, weights = self._check_input(X), self.components_
+        table, weights = self._check_input(streamed(X)), self.components_
         if self.whiten:
             deviations = np.sqrt(self.explained_variance_)
             weights = weights / np.where(deviations > 0, deviations, np.inf)[:, None]
@@ -198,24 +197,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _distances(self, X: Data, along: Vector, across: float) -> Vector:
         """Return each row's squared coordinates times `along`, plus its squared residual times `across`."""
-        table = self._check_input(X)
-        distances = np.empty(len(table.values), np.result_type(table.values, self.components_))
-
-        @np.errstate(invalid="ignore")
-        def work(X: Matrix, start: int, stop: int) -> None:
-            step = max(192, 2**16 // X.shape[1])
-            for first in range(start, stop, step):
-                rows = np.subtract(
-                    X[first : min(first + step, stop)], self.mean_, dtype=np.float64, order="C"
-                )
-                scores = read_only(multiply(read_only(rows), self.components_, NO_OFFSET, np.float64, 1)[0])
-                if scores.size:
-                    rows -= multiply(scores, self.components_.T, NO_OFFSET, np.float64, 1)[0]
-                inside = np.einsum("ij,j->i", np.square(scores), along)
-                distances[first : first + len(rows)] = inside + across * np.einsum("ij,ij->i", rows, rows)
-
-        for_blocks(work, (table.values,), self.n_features_in_ * (4 + len(along) / 4), self.n_jobs)
-        if not np.isfinite(distances).all():
+        table = self._check_input(streamed(X))
+        distances, finite = squared_distances(
+            table.values, self.mean_, self.components_, along, across, self.n_jobs
+        )
+        if not finite:
             table.require_finite(self.n_jobs)
         return distances
 

@@ -73,7 +73,7 @@ cdef class Ledger:
         self.tallies[cluster, INERTIA] -= gained
 
     def move_to_means(self):
-        """Move each centre to its rows' mean; return False if a total has cancelled, and cannot be trusted."""
+        """Move each centre to its rows' mean; return False if a total has lost too many digits."""
         cdef Py_ssize_t cluster, kind
         cdef bint empty, trusted = True
         self.shift = 0
@@ -106,7 +106,7 @@ cdef class Ledger:
         return [cluster for cluster in range(self.tallies.shape[0]) if self.tallies[cluster, MEMBERS] == 0]
 
     def take_losses(self, float[::1] losses):
-        """Set `losses` to the most that the moves since the last call can take from each cluster's margins."""
+        """Set `losses` to the most that moves since the last call can take from each cluster's margins."""
         cdef Py_ssize_t cluster
         cdef double rival, furthest = 0, next_furthest = 0
         for cluster in range(self.shifts.shape[0]):

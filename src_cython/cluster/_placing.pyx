@@ -1,4 +1,4 @@
-"""Putting centres where float32 resolves them. Small tables would spend longer on this in NumPy than on the fit."""
+"""Putting centres where float32 resolves them. In NumPy, a small table would spend most of its fit here."""
 
 from libc.math cimport fabs, frexp, isfinite, ldexp, lrint, sqrt
 
@@ -46,7 +46,7 @@ def place_centres(
     double largest,
     double far,
 ):
-    """Fill the arrays of a `Placed`. A centre whose squared norm passes `largest` becomes zeros with `far`."""
+    """Fill the arrays of a `Placed`. A centre of squared norm over `largest` becomes zeros with `far`."""
     cdef Py_ssize_t cluster, column
     cdef double placed, norm, stretch, greatest = 1e-40
     with nogil:

@@ -107,3 +107,19 @@ def test_bad_counts_are_refused(count):
 
 def test_estimator_checks():
     check_estimator(PCA())
+
+
+@pytest.mark.parametrize(("shape", "unit"), [((900, 400), 1), ((400, 900), 1e100), ((900, 400), 1e-100)])
+def test_a_few_components_of_noise_are_those_of_an_svd(shape, unit):
+    X = unit * np.random.default_rng(0).standard_normal(shape)
+    _, values, directions = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    pca = PCA(10).fit(X)
+    assert_allclose(pca.singular_values_, values[:10], rtol=1e-12)
+    assert_allclose(np.abs(pca.components_ @ directions[:10].T), np.eye(10), atol=1e-7)
+
+
+@pytest.mark.parametrize("leading", [[9, 9, 9, 9, 9, 5], [9, 8, 8, 7, 3, 2], [9, 8, 0, 0, 0, 0]])
+def test_repeated_variances_are_each_counted(leading):
+    values = np.append(leading, leading[-1] * 0.5 ** np.arange(1.0, 5))
+    X, _ = with_spectrum((500, 320), values)
+    assert_allclose(PCA(4).fit(X).singular_values_, values[:4], atol=1e-10)
