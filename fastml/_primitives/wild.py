@@ -23,8 +23,8 @@ LONGEST_TAIL, MARGIN = 40.0, 1.25
 BY_CHANCE = 1e4
 # In spreads. The square of a value further out would overflow.
 FURTHEST = 1e140
-# A glance clears most columns, and the others get a sample.
-GLANCE_ROWS, SAMPLE_ROWS = 32, 1024
+# A glance clears most columns. The others get a sample that costs little beside an epoch, then a full one.
+GLANCE_ROWS, ROWS_PER_SAMPLED, FEWEST_SAMPLED, MOST_SAMPLED = 32, 8, 128, 1024
 
 
 class Bulk(NamedTuple):
@@ -59,17 +59,19 @@ def wild_columns(X: Any, rows: Indices, moments: Moments) -> Bulk:
     gaps = values[1:] / 2 - values[:-1] / 2
     wide = (gaps > moments.deviation[columns] / (WILD * GLANCE_ROWS / 2)).sum(axis=0)
     columns = columns[(wide < 3) | (3 * wide < 2 * (gaps > 0).sum(axis=0))]
-    if len(columns):
-        values, low, high = _take(X, _evenly(rows, SAMPLE_ROWS), columns), moments.low, moments.high
-        several = ((values > low[columns]) & (values < high[columns])).any(axis=0)
-        columns = columns[several]
+    if len(columns) and len(rows) > FEWEST_SAMPLED:
+        few = min(max(len(rows) // ROWS_PER_SAMPLED, FEWEST_SAMPLED), MOST_SAMPLED)
+        columns = _judge(X, _evenly(rows, few), columns, moments).columns
+    return _judge(X, _evenly(rows, MOST_SAMPLED), columns, moments)
+
+
+def _judge(X: Any, rows: Indices, columns: Indices, moments: Moments) -> Bulk:
+    """Return those of `columns` that are wild, going by `rows` and each column's extremes."""
     if not len(columns):
         return Bulk(columns, np.empty(0), np.empty(0))
-    return _judge(np.column_stack([values.T[several], low[columns], high[columns]]), columns, moments)
-
-
-def _judge(values: Matrix, columns: Indices, moments: Moments) -> Bulk:
-    """Return the wild ones of `columns`, given a row of sample `values` for each."""
+    values, low, high = _take(X, rows, columns), moments.low[columns], moments.high[columns]
+    several = ((values > low) & (values < high)).any(axis=0)
+    values, columns = np.column_stack([values.T[several], low[several], high[several]]), columns[several]
     values.sort()
     repeated = np.diff(values, prepend=-np.inf) == 0
     centre = _median(values, repeated)
