@@ -19,8 +19,8 @@ from fastml.metrics._pairwise import DistanceBlocks
 
 # A strip's distances to a band stay in the second-level cache. Only a band's own pairs are measured twice.
 STRIP_ROWS, BAND_ROWS = 16 * TILE_ROWS, 512
-# Where pairs are dear, a band is at most this share of the rows, in whole strips.
-DEAR_PAIR, BAND_SHARE = 16, 1 / 8
+# Where pairs are dear, a band is at most this share of the rows, in whole tiles of any CPU.
+DEAR_PAIR, BAND_SHARE = 16, 1 / 9
 
 
 class Known(NamedTuple):
@@ -102,7 +102,7 @@ def means_from_rows(
     inside, known, ends = np.empty(len(X)), Known(np.full(len(X), np.inf), np.zeros(len(X))), sizes.cumsum()
     blocks, length = DistanceBlocks(X, metric, len(X), n_jobs), BAND_ROWS
     if blocks.pair_cost >= DEAR_PAIR:
-        length = min(BAND_ROWS, round_up(math.ceil(len(X) * BAND_SHARE), STRIP_ROWS))
+        length = min(BAND_ROWS, round_up(math.ceil(len(X) * BAND_SHARE), 32))
     for start in range(0, len(X), length):
         rows = slice(start, min(start + length, len(X)))
         lowest, highest = codes[start], codes[rows.stop - 1]

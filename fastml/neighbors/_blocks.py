@@ -191,7 +191,7 @@ class Searchable(ABC):
         _run(task, len(blocks), n_jobs)
         starts.cumsum(out=starts)
         if len(blocks) == 1 and isinstance(blocks[0], slice):
-            return *results[0], starts
+            return results[0][0], results[0][1], starts
         counts = np.diff(starts)
         distances, indices = np.empty(starts[-1]), np.empty(starts[-1], np.intp)
         for rows in reversed(blocks):

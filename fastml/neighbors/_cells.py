@@ -24,6 +24,8 @@ from fastml.neighbors._filter import ROUNDING
 LANES = tile_columns(np.float32)
 # A row's key is its cell, and then one of this many steps outwards.
 STEPS = 256
+# The kernel sorts a route's queries by insertion.
+LONGEST_ROUTE = 240
 
 
 class Route(NamedTuple):
@@ -142,7 +144,9 @@ class Cells:
         own = np.arange(len(cells)), cells
         heights = scores - (scores[own] - margins)[:, None]
         heights[own] = np.inf
-        starts = [0, *(np.flatnonzero(cells[1:] != cells[:-1]) + 1).tolist()]
+        in_run = np.arange(len(cells)) % LONGEST_ROUTE > 0
+        in_run[1:] &= cells[1:] == cells[:-1]
+        starts = np.flatnonzero(~in_run).tolist()
         routes = []
         for start, stop in zip(starts, [*starts[1:], len(cells)], strict=True):
             floors, spans = self._floors[cells[start]], self._spans[cells[start]]

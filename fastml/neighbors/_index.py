@@ -80,16 +80,16 @@ class Index(Searchable):
     def _choose_stage(self, k: int, n_queries: int) -> tuple[str, float]:
         """Return the stage of brute force to start from, and one query's cost with its share of the rest."""
         brute = self.brute
-        stages = brute.working_stages(n_queries)
+        stages = brute.working_stages(self._queries_seen)
         if self.method not in ("auto", "brute", "tree"):
             return self.method if self.method in brute.stages else "float32", math.inf
-        best, lowest = "direct", brute.query_cost("direct", k, n_queries)
+        best, lowest = "direct", brute.costs.query("direct", k, n_queries)
         if lowest * n_queries > FILTER_OVERHEAD and lowest * self._queries_seen > SMALL_JOB:
+            # Codes give up their place only to a call that repays it alone, so that none go to and fro.
+            sharing = n_queries if brute.holds("codes") else self._queries_seen
             for stage in stages[:-1][:2]:
-                cost = brute.query_cost(stage, k, n_queries) + FILTER_OVERHEAD / n_queries
-                # Codes give up their place only to a search that repays it alone, so that none go to and fro.
-                coded = brute.packed is not None and brute.packed.stage == "codes"
-                cost += brute.packing_cost(stage) / (n_queries if coded else self._queries_seen)
+                cost = brute.costs.query(stage, k, n_queries) + FILTER_OVERHEAD / n_queries
+                cost += (not brute.holds(stage)) * brute.costs.packing(stage) / sharing
                 if cost < lowest:
                     best, lowest = stage, cost
         return best, lowest

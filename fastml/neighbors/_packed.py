@@ -45,7 +45,7 @@ class Packed:
         self, X: Matrix, metric: Metric, frame: Frame, stage: str, cells: Cells | None, n_jobs: int | None
     ) -> None:
         self.X, self.metric, self.frame, self.stage = X, metric, frame, stage
-        self.dtype = "float32" if stage == "codes" else stage
+        self.dtype = np.dtype("float32" if stage == "codes" else stage)
         self.lanes = lanes = tile_columns(self.dtype)
         n_panels = -(-len(X) // lanes)
         self.longest = min(n_panels, -(-chunk_length(stage, X.shape[1]) // lanes))
@@ -87,7 +87,7 @@ class Packed:
 
         for_blocks(pack, (self.X,), 4 * n_columns + 40, n_jobs, lanes)
         np.negative(starts.view(SUMS), out=starts.view(SUMS))
-        return Rows(panels, starts, *terms, ids)
+        return Rows(panels, starts, terms[0], terms[1], terms[2], ids)
 
     def search(
         self,
@@ -106,7 +106,7 @@ class Packed:
         reaches, allowances = np.empty((2, n_queries), self.dtype)
         asked = Asked(values, terms[0], terms[1], terms[2], reaches, allowances, self.frame.scale)
         k = found.distances.shape[1] if isinstance(found, Nearest) else 0
-        scratch = new_line(asked), new_survivors(self.longest, k, self.dtype)
+        scratch = new_line(asked), new_survivors(n_queries, self.longest, k, self.dtype)
         if by_cell and self.cells is not None:
             routes = self.cells.routes(queries, chunks)
         else:
@@ -115,7 +115,9 @@ class Packed:
         for route in routes:
             step = 1 + int(pairs_per_call / ((route.stop - route.start) * self.longest * self.lanes))
             for first in range(0, len(chunks), step):
-                leg = route._replace(chunks=route.chunks[first : first + step])
+                leg = (
+                    route._replace(chunks=route.chunks[first : first + step]) if step < len(chunks) else route
+                )
                 credit = filtered_scan(
                     self.X, queries, self.metric, found, self.rows, asked, leg, *scratch, credit, earned
                 )

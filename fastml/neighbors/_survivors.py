@@ -35,14 +35,14 @@ class Survivors(NamedTuple):
     exact: Vector
 
 
-def new_survivors(n_panels: int, k: int, dtype: Any) -> Survivors:
+def new_survivors(n_queries: int, n_panels: int, k: int, dtype: Any) -> Survivors:
     """Return room for chunks of `n_panels`. k is 0 for a search by radius."""
-    lanes = tile_columns(dtype)
-    room = BATCH + TILE_ROWS * n_panels * lanes
+    lanes, members = tile_columns(dtype), 1 if n_queries == 1 else TILE_ROWS
+    room = BATCH + members * n_panels * lanes
     return Survivors(
-        aligned_zeros((TILE_ROWS, n_panels * lanes), dtype),
+        aligned_zeros((members, n_panels * lanes), dtype),
         np.empty(n_panels, np.intp),
-        aligned_zeros((2, round_up(2 * k, lanes) if k <= MOST_RANKED else 0), dtype),
+        np.empty((2, round_up(2 * k, lanes) if k <= MOST_RANKED else 0), dtype),
         k,
         np.empty((2, room), np.intp),
         np.empty(room),
@@ -68,11 +68,12 @@ def queue_leaders(
     leaders, like = kept.leaders, zeros(kept.scores.dtype, TILE_REGISTERS)
     n_slots = leaders.shape[1]
     for slot in range(0, n_slots, width(like)):
-        best, where, place = repeat(-np.inf, like), repeat(slot, like), slot
+        best, where, place = repeat(-np.inf, like), like, slot
+        here = repeat(slot, like)
         while place < n_tiles * width(like):
             scores = load(kept.scores, (member, place), like)
-            best, where = maximum(scores, best), maximum(select(scores > best, place, like), where)
-            place += n_slots
+            best, where = maximum(scores, best), select(scores > best, here, where)
+            place, here = place + n_slots, here + n_slots
         store(leaders, (0, slot), best)
         store(leaders, (1, slot), where)
     for slot in range(0, n_slots, width(like)):

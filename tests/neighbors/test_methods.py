@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastml._core.table import read_only
 from fastml._primitives.distance import Chebyshev, Cosine, Euclidean, Manhattan, Minkowski
 from fastml._primitives.integer import HAS_BYTE_PRODUCTS
-from fastml.neighbors import _brute
+from fastml.neighbors import _blocks, _brute, _costs
 from fastml.neighbors._index import Index
 
 METHODS = ("codes", "float32", "float64", "direct", "tree")
@@ -68,6 +68,7 @@ def test_every_method_matches_a_direct_search_bit_for_bit(awkward, direct, count
 def test_other_metrics(awkward, direct, metric, methods):
     cosine = isinstance(metric, Cosine)
     for *shape, k in shapes(10):
+        shape[-1] += 1  # A lone query has a kernel of its own, which the Euclidean tests cover.
         X, queries = awkward(*shape)
         table = direct(X, queries, metric.power, cosine)
         distances, indices = search(X, queries, k, "direct", metric)
@@ -125,14 +126,25 @@ def test_a_filter_gives_way_only_when_it_rules_out_too_little(kind, last_packed)
     assert index.brute.packed.stage == (last_packed if HAS_BYTE_PRODUCTS or kind != "plain" else "float32")
 
 
-def test_parts_that_give_way_still_cover_each_row_once(direct):
+@pytest.mark.skipif(not HAS_BYTE_PRODUCTS, reason="needs 8-bit products")
+@pytest.mark.parametrize(("spread", "stage"), [(1, "codes"), (300, "float32")])
+def test_a_sample_shows_whether_codes_are_worth_packing(spread, stage, monkeypatch):
+    monkeypatch.setattr(_brute, "TRIED_FROM_COST", 0)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10_000, 64))
+    X[:, 0] = spread * rng.choice([-1, 0, 1], len(X))
+    index = Index(read_only(X), Euclidean(), "codes")
+    index.plan(index.X[:50], 5, 1)
+    assert index.brute.holds(stage)
+
+
+def test_parts_that_give_way_still_cover_each_row_once(direct, monkeypatch):
     rng = np.random.default_rng(0)
     Z = rng.normal(size=(60_012, 16))
     Z[:, 0] = 1000 * rng.choice([-1, 0, 1], len(Z))
     X, queries = read_only(Z[:-12]), read_only(Z[-12:])
     index = Index(X, Euclidean(), "codes")
-    index.brute.costs = {stage: 10 * cost for stage, cost in index.brute.costs.items()}  # Worth threads.
-    index.brute.recheck_cost *= 10
+    monkeypatch.setattr(_blocks, "THREADED_WORK", 0)
     assert_array_equal(index.nearest(queries, 5, 3)[1], np.argsort(direct(X, queries))[:, :5])
     assert index.brute.packed.stage != "codes"
 
@@ -153,6 +165,7 @@ def test_a_filter_that_gave_way_to_odd_queries_is_tried_again():
 @pytest.mark.parametrize("metric", [Euclidean(), Cosine()], ids=str)
 @pytest.mark.parametrize("count", [2, pytest.param(30, marks=slow)])
 def test_cells_lose_no_neighbour(awkward, metric, count, monkeypatch):
+    monkeypatch.setattr(_costs, "ROUTING", 0)
     monkeypatch.setattr(_brute, "CELLS_REPAID", 0)
     monkeypatch.setattr(_brute, "MOST_SCATTER", np.inf)
     for seed in range(count):
@@ -165,6 +178,7 @@ def test_cells_lose_no_neighbour(awkward, metric, count, monkeypatch):
 
 
 def test_cells_are_kept_only_for_clusters_and_then_skip_most_panels(monkeypatch):
+    monkeypatch.setattr(_costs, "ROUTING", 0)
     monkeypatch.setattr(_brute, "CELLS_REPAID", 0)
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(8000, 40))
@@ -211,6 +225,18 @@ def test_ties_do_not_depend_on_method_batch_or_threads(method, direct):
     for n_jobs in (1, 2, 5):
         for batch in (1, 7, 100):
             assert_array_equal(index.nearest(read_only(queries[:batch]), 40, n_jobs)[1], expected[:batch])
+
+
+@pytest.mark.parametrize("k", [1, 40, 41, 128, 129])
+def test_the_shortlist_of_a_tree_gives_way_to_exact_distances_among_near_ties(k, direct):
+    rng = np.random.default_rng(k)
+    angles = rng.uniform(0, 7, 1500)
+    X = np.vstack([np.column_stack([np.cos(angles), np.sin(angles)]), np.full((300, 2), 0.9)]).astype(
+        np.float32
+    )
+    queries = np.vstack([1e-8 * rng.normal(size=(20, 2)), rng.normal(size=(20, 2))])
+    expected = np.argsort(direct(X, queries), axis=1, kind="stable")[:, :k]
+    assert_array_equal(search(X, queries, k, "tree")[1], expected)
 
 
 def test_a_large_tree_takes_queries_in_its_own_order_and_returns_them_in_theirs():
