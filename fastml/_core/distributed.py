@@ -41,7 +41,7 @@ def split_rows(data: Any) -> tuple[list[Any], Sequence[float]]:
 
 
 def _side_by_side(*blocks: Any) -> Array:
-    return np.hstack([to_array(block, "A chunk") for block in blocks])
+    return np.hstack([to_array(block, "chunk") for block in blocks])
 
 
 def join_rows(
@@ -102,7 +102,7 @@ class DaskRows(Chunked):
     def _part(self, index: int) -> Any:
         if (self.steps, index) not in self._prepared:
             start, stop = self.bounds[index : index + 2]
-            steps = partial(_require_shape, (stop - start, *self._row_shape)), *self.steps
+            steps: Any = partial(_require_shape, (stop - start, *self._row_shape)), *self.steps
             read = dask.delayed(partial(prepare, steps=steps, first_row=start), traverse=False)
             self._prepared[self.steps, index] = read(self.chunks[index])
         return self._prepared[self.steps, index]

@@ -49,7 +49,8 @@ class Estimator(BaseEstimator):
     def _underived(self) -> dict[str, Any]:
         """Return the attributes that are not cached properties."""
         state = self.__dict__.copy()  # Another thread may be filling a cache.
-        for name in _cached_names(type(self)):
+        kind: type = type(self)
+        for name in _cached_names(kind):
             state.pop(name, None)
         return state
 

@@ -5,8 +5,8 @@ dates into numbers, and pandas and Arrow fill in a missing category.
 """
 
 import sys
+from contextlib import suppress
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -14,19 +14,25 @@ from fastml._core.types import Array, Data, Indices
 
 # From this many rows, a column takes longer to copy than pandas takes to hand it over.
 LONG_FRAME = 2**14
-# Up to this many, converting a pandas frame takes less than listing its dtypes.
+# Up to this many, converting a frame cell by cell takes less than going through its columns.
 SHORT_FRAME = 16
 # Columns in shorter chunks than this, on average, are joined: each chunk costs microseconds.
 SHORTEST_CHUNK = 2000
 FRAMES = {("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch")}
 SERIES = {("pandas", "Series"), ("polars", "Series"), ("pyarrow", "Array"), ("pyarrow", "ChunkedArray")}
 SINGLE = {"float32", "float"}
-FIT_IN_SINGLE = SINGLE | {"float16", "halffloat", "bool", "boolean", "int8", "int16", "uint8", "uint16"}
+FIT_IN_SINGLE = SINGLE | {"float16", "halffloat", "int8", "int16", "uint8", "uint16"}
+# What polars converts as it should, missing cells included.
+POLARS_NUMBERS = {"float64", "float32", "int64", "int32"}
+
+
+def libraries(data: Data) -> tuple[str | None, str | None]:
+    """Return the library of which `data` is a frame, and the one of which it is a column."""
+    return _libraries_of(data.__class__)
 
 
 @cache
-def libraries(kind: type) -> tuple[str | None, str | None]:
-    """Return the library of which `kind` is a frame, and the one of which it is a column."""
+def _libraries_of(kind: type) -> tuple[str | None, str | None]:
     bases = {(base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__}
     return min(bases & FRAMES, default=[None])[0], min(bases & SERIES, default=[None])[0]
 
@@ -35,7 +41,7 @@ def column_names(data: Data, argument: str) -> list[str] | None:
     """Return the names of a table's columns, if they are strings."""
     if type(data).__name__ == "LazyFrame":
         raise TypeError(f"{argument} is a LazyFrame, which holds no rows yet. Pass {argument}.collect().")
-    columns = getattr(data, "column_names" if libraries(type(data))[0] == "pyarrow" else "columns", None)
+    columns = getattr(data, "column_names" if libraries(data)[0] == "pyarrow" else "columns", None)
     if columns is None:
         return None
     names = columns.tolist() if hasattr(columns, "tolist") else list(columns)
@@ -48,34 +54,49 @@ def column_names(data: Data, argument: str) -> list[str] | None:
     return names if text else None
 
 
+def _dtype_names(frame: Data) -> set[str]:
+    library = libraries(frame)[0]
+    if library == "polars":
+        return {kind.__name__.lower() for kind in set(map(type, frame.dtypes))}
+    return set(map(str, set(frame.schema.types if library == "pyarrow" else frame.dtypes)))
+
+
 def float_type(frame: Data) -> type:
     """Return float32 for a frame, Dask's too, that has such columns and none that needs more."""
-    library = libraries(type(frame))[0]
-    names = set(map(str, set(frame.schema.types if library == "pyarrow" else frame.dtypes)))
-    names = set(map(str.lower, names)) if library == "polars" else names
+    return _float_type(_dtype_names(frame))
+
+
+def _float_type(names: set[str]) -> type:
     return np.float32 if names & SINGLE and names <= FIT_IN_SINGLE else np.float64
 
 
 def as_one_array(frame: Data) -> Array | None:
     """Return a frame of numbers as an array, or None if it is better read by `column_chunks`."""
-    library = libraries(type(frame))[0]
-    if library == "pandas":
-        return _pandas_array(frame)
-    if library == "polars" and len(dtypes := set(frame.dtypes)) == 1 and dtypes.pop().is_float():
-        try:
-            return frame.to_numpy(allow_copy=len(frame) < LONG_FRAME)
-        except RuntimeError:
-            return None
+    library = libraries(frame)[0]
+    return (
+        _pandas_array(frame) if library == "pandas" else _polars_array(frame) if library == "polars" else None
+    )
+
+
+def _polars_array(frame: Data) -> Array | None:
+    names, n_rows = _dtype_names(frame), len(frame)
+    if 0 < n_rows <= SHORT_FRAME and names & {"float64", "float32"} and names <= POLARS_NUMBERS | {"boolean"}:
+        return np.array(frame.rows(), _float_type(names))
+    if len(names) == 1 and names <= POLARS_NUMBERS:
+        with suppress(RuntimeError):
+            return frame.to_numpy(allow_copy=n_rows < LONG_FRAME)
     return None
 
 
 def _pandas_array(frame: Data) -> Array | None:
     n_rows, n_columns = frame.shape
     if n_rows <= SHORT_FRAME and n_columns > 1:
-        with np.errstate(invalid="ignore"):
+        with suppress(FloatingPointError), np.errstate(invalid="raise"):  # From a missing category.
             values = frame.to_numpy()
-        if values.dtype.kind == "f":
-            return values
+            if values.dtype.kind in "iuf":
+                return values
+            if values.dtype == object and set(map(type, values.flat)) <= {float, int, bool}:
+                return values.astype(np.float64)
     dtypes = set(frame.dtypes.tolist())
     if not dtypes or any(dtype.kind not in "biuf" for dtype in dtypes):
         return None
@@ -84,7 +105,8 @@ def _pandas_array(frame: Data) -> Array | None:
         return None if by_columns else frame.to_numpy(np.float64, na_value=np.nan)
     if n_rows >= LONG_FRAME and (len(dtypes) > 1 or not _is_one_block(frame)):
         return None
-    return frame.to_numpy(np.result_type(*dtypes))
+    dtype = np.result_type(*dtypes)
+    return frame.to_numpy(float_type(frame) if dtype == np.float32 and len(dtypes) > 1 else dtype)
 
 
 def _is_one_block(frame: Data) -> bool:
@@ -94,7 +116,7 @@ def _is_one_block(frame: Data) -> bool:
 
 def column_chunks(frame: Data) -> list[list[Array]]:
     """Return each column as arrays that lie end to end: the frame's own memory where it holds floats."""
-    library = libraries(type(frame))[0]
+    library = libraries(frame)[0]
     if library == "pandas":
         return [_pandas_chunks(column) for _, column in frame.items()]
     if library == "polars":
@@ -148,7 +170,7 @@ def frame_to_array(frame: Data) -> Array:
 
 def series_to_array(series: Data) -> Array:
     """Return one column's cells."""
-    if libraries(type(series))[1] == "pyarrow":
+    if libraries(series)[1] == "pyarrow":
         return joined(_arrow_chunks(series))
     coded = text_codes(series)
     return np.asarray(series) if coded is None else coded[0][coded[1]]
@@ -159,7 +181,7 @@ def text_codes(data: Data) -> tuple[Array, Indices] | None:
 
     NumPy would build a new string for every row. None for anything else, and if a cell is missing.
     """
-    library = libraries(type(data))[1]
+    library = libraries(data)[1]
     if library is None or len(data) < SHORTEST_CHUNK:
         return None
     if library == "pandas" and not isinstance(data.dtype, np.dtype) and data.dtype.kind in "OU":

@@ -75,7 +75,7 @@ def streamed(X: Data) -> Data:
     """Return X, for work that reads it in order: as `MappedRows` if that saves a large copy."""
     if type(X) is np.ndarray:
         return MappedRows(X) if X.size > FEWEST_ENTRIES and _is_long(X) and _is_copied(X) else X
-    if not (libraries(type(X))[0] and _is_long(X) and len(X) * X.shape[1] > FEWEST_ENTRIES):
+    if not (libraries(X)[0] and _is_long(X) and len(X) * X.shape[1] > FEWEST_ENTRIES):
         return X
     names, values = column_names(X, "X"), as_one_array(X)
     if values is None:

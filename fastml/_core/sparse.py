@@ -16,6 +16,9 @@ MOST_COLUMNS = 2**31 - 1
 # An entry's value, its index, and the scattered read or write that it causes.
 COST_OF_ENTRY = 4
 COST_OF_SORTING = 20
+#: For `np.require`. Asking for writable arrays keeps the sort to one compilation.
+READABLE: Any = ("C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY")
+WRITABLE: Any = (*READABLE, "WRITEABLE")
 #: What is known of compressed rows: nothing, that kernels stay in bounds, or all that `SparseRows` promises.
 UNCHECKED, IN_RANGE, TIDY = range(3)
 # NumPy sorts a longer row faster than its entries can be compared with each other.
@@ -70,8 +73,8 @@ def to_sparse_rows(
         state = _state_of(matrix, n_jobs)
     if state != TIDY and not any_order:
         matrix = _tidy_copy(matrix, n_jobs)
-    data: Vector = np.require(matrix.data, _float_type(matrix), "CAE").view()
-    indices = np.require(matrix.indices, np.int32, "CAE").view(np.uint32)
+    data: Vector = np.require(matrix.data, _float_type(matrix), READABLE).view()
+    indices = np.require(matrix.indices, np.int32, READABLE).view(np.uint32)
     indptr = matrix.indptr.astype(np.int64)
     for array in (data, indices, indptr):
         array.setflags(write=False)
@@ -92,7 +95,7 @@ def _state_of(matrix: Any, n_jobs: int | None) -> int:
         and indices.dtype in (np.int32, np.int64)
     ):
         return UNCHECKED
-    check = partial(_state_of_rows, np.require(indices, None, "CAE"), n_columns)
+    check = partial(_state_of_rows, np.require(indices, None, READABLE), n_columns)
     return reduce_blocks(check, min, (indptr[:-1], indptr[1:]), 4 + len(indices) / max(1, 2 * n_rows), n_jobs)
 
 
@@ -136,7 +139,7 @@ def _checked_rows(matrix: Any) -> Any:
 def _tidy_copy(rows: Any, n_jobs: int | None) -> csr_array:
     """Return a copy with each row's columns sorted and distinct. Text vectorisers leave them unsorted."""
     indptr = rows.indptr.astype(np.int64)
-    given = np.require(rows.data, _float_type(rows), "CAW"), np.require(rows.indices, np.int32, "CAW")
+    given = np.require(rows.data, _float_type(rows), WRITABLE), np.require(rows.indices, np.int32, WRITABLE)
     data, indices = np.empty_like(given[0]), np.full_like(given[1], -1)
 
     def sort(_starts: Indices, start: int, stop: int) -> None:

@@ -19,7 +19,6 @@ from fastml._core.sparse import SparseRows, to_sparse_rows
 from fastml._core.types import Array, Data, Matrix, Vector
 
 
-
 class Table:
     """Checked input: `values` is a read-only float32 or float64 matrix in C or Fortran order, or
     `SparseRows` or `Chunked` for a caller that asked for those.
@@ -30,7 +29,9 @@ class Table:
 
     __slots__ = ("argument", "copy", "names", "values")
 
-    def __init__(self, values: Any, names: list[str] | None, argument: str, copy: Matrix | None = None) -> None:
+    def __init__(
+        self, values: Any, names: list[str] | None, argument: str, copy: Matrix | None = None
+    ) -> None:
         self.values, self.names, self.argument = values, names, argument
         #: If the data had to be converted, `values` as a writable array, to keep or overwrite.
         self.copy = copy
@@ -118,11 +119,12 @@ def check_table(
     names = copy = None
     if type(data) is np.ndarray:
         values = data
-    elif libraries(type(data))[0]:
-        names, values = column_names(data, argument), as_one_array(data)
-        if values is None:
+    elif libraries(data)[0]:
+        names, whole = column_names(data, argument), as_one_array(data)
+        if whole is None:
             _require_rows_and_columns(data.shape, argument)
-            values = copy = gather(data, names, argument, n_jobs)
+            whole = copy = gather(data, names, argument, n_jobs)
+        values = whole
     elif isinstance(data, Table):
         return data
     elif sparse and issparse(data):
@@ -175,7 +177,7 @@ def to_array(data: Data, argument: str) -> Array:
         raise TypeError(
             f"{argument} is a Dask collection, not supported here. If it fits, pass {argument}.compute()."
         )
-    frame, series = libraries(type(data))
+    frame, series = libraries(data)
     return frame_to_array(data) if frame else series_to_array(data) if series else np.asarray(data)
 
 

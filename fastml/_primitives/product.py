@@ -50,9 +50,9 @@ def multiply(
     sparse = isinstance(X, SparseRows)
     small = n_rows <= FEW_ROWS or n_rows * n_outputs * (n_columns + COST_OF_DOT) < COST_OF_PACKING
     if not small and not sparse and (n_outputs > FEW_OUTPUTS or origin is not None):
-        work = partial(_block_by_tiles, *pack_weights(weights, offsets, origin, dtype))
+        by_tiles = partial(_block_by_tiles, *pack_weights(weights, offsets, origin, dtype))
         cost = n_columns + n_outputs + n_columns * n_outputs / 8
-        return out, reduce_blocks(work, and_, (X, out), cost, n_jobs, CHUNK_ROWS)
+        return out, reduce_blocks(by_tiles, and_, (X, out), cost, n_jobs, CHUNK_ROWS)
     if origin is not None:
         X = read_only(np.subtract(X, origin, dtype=np.float64, order="C"))
     arguments = read_only(np.ascontiguousarray(weights, np.float64)), offsets.astype(np.float64)

@@ -1,17 +1,22 @@
 """Fits on a cluster of worker processes on loopback."""
 
+import gc
 import os
 import uuid
+from operator import add
 
 import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
+from fastml._core.blocks import reduce_blocks
+from fastml._core.table import check_table
 from fastml._core.threads import thread_count
 from fastml.metrics import accuracy_score, mean_squared_error
 from tests.api.catalogue import make, make_data, output
 from tests.api.test_forms import SUPPORTED
+from tests.core.test_chunked import products
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +46,27 @@ def test_summed_metrics(client):
     truth = da.arange(1000, chunks=300)
     assert mean_squared_error(truth, (truth + 3).rechunk(450)) == 9
     assert accuracy_score(truth % 4, truth % 2) == 0.5
+
+
+def test_targets_in_memory_are_sent_once_and_released(client):
+    X, y = make_data("LinearRegression", 900)
+    held = set(client.futures)
+    rows = check_table(da.from_array(X, chunks=(300, 4)), chunks=True).values
+    sent = []
+
+    class Counted(np.ndarray):
+        def __getitem__(self, index):
+            sent.append(index)
+            return np.asarray(self)[index]
+
+    targets = y.view(Counted)
+    for _ in range(3):
+        np.testing.assert_allclose(reduce_blocks(products, add, (rows, targets), 4, None), X.T @ y)
+    assert len(sent) == 3
+    del rows
+    gc.collect()
+    client.nthreads()  # Any call waits for the releases that were queued before it.
+    assert set(client.futures) <= held
 
 
 def test_workers_do_not_oversubscribe_cores(client):

@@ -5,8 +5,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import sparse
 
 from fastml._core import memory
@@ -70,6 +68,8 @@ def test_floats_are_neither_copied_nor_left_writable(order):
         (np.array([[1, 2], [np.inf, 4]], order="F"), "infinity in column 0, row 1"),
         (sparse.coo_array([[0, 0], [0, 0], [0, np.nan]]), "NaN .* column 1, row 2"),
         (pd.DataFrame({"a": [1, 2], "b": pd.Categorical([5, None])}), "NaN .* column 'b', row 1"),
+        (pd.DataFrame({"a": np.int8([1, 2]), "b": pd.Categorical(np.int8([5, 5])).shift(1)}), "NaN .* row 0"),
+        (pl.DataFrame({"a": [1.5, 2], "b": [None, True]}), "NaN .* column 'b', row 0"),
         (pd.DataFrame({"a": [True, True], "b": pd.Categorical([True, None])}), "NaN .* column 'b', row 1"),
         (pa.table({"a": [1, 2], "b": pa.array([5, None]).dictionary_encode()}), "NaN .* column 'b', row 1"),
         *[
@@ -100,6 +100,15 @@ def test_the_first_bad_value_is_found_across_blocks():
     X[[200_000, 290_000], [3, 1]] = np.nan
     with pytest.raises(ValueError, match="column 3, row 200000"):
         check_table(X).require_finite()
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("n_rows", [1, 100, 20_000])
+@pytest.mark.parametrize(("other", "expected"), [("f4", "f4"), ("i2", "f4"), ("i4", "f8"), ("?", "f8")])
+def test_a_frames_dtype_does_not_depend_on_its_length_or_library(make, n_rows, other, expected):
+    values = check_table(make({"a": np.full(n_rows, 0.5, "f4"), "b": np.ones(n_rows, other)})).values
+    assert values.dtype == expected
+    assert (values == [0.5, 1]).all()
 
 
 def test_a_lazy_frame_is_not_run():
