@@ -184,7 +184,8 @@ class _MLP(_FittedNetwork):
             )
         if standardize and not is_linear(network):
             seen = Moments(*earlier["_columns_"]["inputs"]) if "_columns_" in earlier else None
-            bends = find_bends(X, order, moments, seen, earlier.get("t_", 0), earlier.get("bends_"))
+            n_seen = earlier.get("t_") or len(order)  # L-BFGS does not count its rows.
+            bends = find_bends(X, order, moments, seen, n_seen, earlier.get("bends_"))
         if bends is not None:
             X = bend(X, bends, hide=True)
             moments = column_moments(Table(X, table.names, "X"), weights, self.n_jobs, skip_nan=True)

@@ -94,6 +94,12 @@ def test_wild_values_in_a_stream(rows):
     assert model.score(X, Y) > 0.95
 
 
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_a_warm_start_meets_a_wild_value(solver):
+    model = network(solver=solver, warm_start=True).fit(X, Y).fit(spoilt([7], 1e9), Y)
+    assert model.score(X, Y) > 0.95
+
+
 @pytest.mark.parametrize("name", ["MLPClassifier", "MLPRegressor"])
 def test_a_model_of_format_one_goes_on_learning(name):
     sample = Path(__file__).parents[1] / "api" / "stored" / "format-1" / f"{name}.pickle"
