@@ -36,9 +36,9 @@ PAIR_OVERHEAD = 12
 # The rounding bound of a float32 sum holds for this many terms.
 MOST_FILTERED_COLUMNS = 500_000
 # The cost of a block in which no row is skipped: short enough for Ctrl-C.
-LONGEST_BLOCK = 100_000_000
-# What handing out a block and merging its totals costs.
-BLOCK_OVERHEAD = 30_000
+LONGEST_BLOCK = 40_000_000
+# The cost of handing out a block, and of clearing and merging each entry of its totals.
+BLOCK_OVERHEAD, TOTALS_COST = 30_000, 4
 # Entries in a block of which usually only a few rows move.
 SHORTEST_MOVES = 2_000_000
 UNWEIGHTED, NO_GAPS, NO_MARGINS = read_only(np.empty(0)), np.empty(0), np.empty(0, np.float32)
@@ -55,12 +55,6 @@ def merge_totals(total: Totals, more: Totals) -> Totals:
     np.add(total.offsets, more.offsets, total.offsets)
     np.add(total.tallies, more.tallies, total.tallies)
     return total
-
-
-def _block_length(n_rows: int, cost: float) -> int:
-    """Return a length that balances the overhead of each block against the wait for the last one."""
-    count = 1 << int(math.log2(max(1, n_rows * cost / BLOCK_OVERHEAD)) / 2)
-    return round_up(math.ceil(min(n_rows / count, LONGEST_BLOCK / cost)), WORD)
 
 
 class Assigner:
@@ -83,7 +77,6 @@ class Assigner:
         self._rooms: dict[int, Room] = {}
         pair_cost = row_cost(X) + PAIR_OVERHEAD
         self._cost = pair_cost * (1 + len(values) / 16) / 2
-        self._block_length = _block_length(X.shape[0], self._cost)
         self._filtered = X.shape[0] * len(values) * pair_cost > WORTH_FILTERING and (
             # With very few entries, transposing the centres is the larger job.
             4 * len(X.data) > X.shape[1] if self.sparse else X.shape[1] <= MOST_FILTERED_COLUMNS
@@ -127,6 +120,12 @@ class Assigner:
                 totals.offsets[centre] -= totals.tallies[centre, WEIGHT] * values[centre]
         return totals
 
+    def _block_length(self, counting: bool) -> int:
+        """Return a length that balances the overhead of each block against the wait for the last one."""
+        n_rows, overhead = self.X.shape[0], BLOCK_OVERHEAD + counting * TOTALS_COST * self.centres.values.size
+        count = 2 ** int(math.log(max(1, n_rows * self._cost / overhead), 4))
+        return round_up(math.ceil(min(n_rows / count, LONGEST_BLOCK / self._cost)), WORD)
+
     def _sweep_block(self, marks: Marks, totals: Totals, start: int, stop: int) -> None:
         X, centres = self.X, self.centres
         if self._filtered:
@@ -142,7 +141,9 @@ class Assigner:
         if self.sparse and self._filtered:
             totals = self._sweep_sparse(marks, counting)
         else:
-            totals = self._sum_blocks(partial(self._sweep_block, marks), counting, self._block_length)
+            totals = self._sum_blocks(
+                partial(self._sweep_block, marks), counting, self._block_length(counting)
+            )
         if len(marks.gaps) and (self.sparse or not self._filtered):
             self._measure(marks)
         return totals

@@ -8,7 +8,7 @@ from fastml._core.compile import helper, kernel
 from fastml._core.sparse import SparseRows
 from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.access import entry, store
-from fastml._primitives.lanes import convert, fma, zeros
+from fastml._primitives.lanes import convert, fma, width, zeros
 from fastml._primitives.panels import Frame
 from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, fold_tile
 from fastml.cluster._gather import gather_eight
@@ -40,9 +40,10 @@ def dense_gaps(panels: Array, chosen: Matrix, candidates: Indices, gaps: Matrix)
         for column in range(panels.shape[1]):
             chosen[c, column] = entry(panels, (panel, column, lane))
     for panel in range(len(panels)):
-        tile = fold_tile(_add_squared_gap, start, chosen, 0, panels[panel], 0, 0, panels.shape[1])
-        for c in range(TILE_ROWS):
-            store(gaps, (c, panel * lanes), convert(tile[c], np.float64))
+        for lane in range(0, lanes, width(start)):
+            tile = fold_tile(_add_squared_gap, start, chosen, 0, panels[panel], lane, 0, panels.shape[1])
+            for c in range(TILE_ROWS):
+                store(gaps, (c, panel * lanes + lane), convert(tile[c], np.float64))
 
 
 @helper

@@ -51,7 +51,8 @@ def _play(fill_gaps: FillGaps, weights: Vector, n_seeds: int, uniform: Matrix) -
 
 def _measure_in(X: Matrix, centre: Vector, scale: float, dtype: Any) -> tuple[FillGaps, Vector]:
     """Return a function that measures the rows of X in a frame, in `dtype`, and their squared norms there."""
-    padded, lanes = round_up(len(X), tile_columns(np.float32)), tile_columns(dtype)
+    lanes = tile_columns(np.float32)
+    padded = round_up(len(X), lanes)
     panels, norms = aligned_zeros((padded // lanes, X.shape[1], lanes), dtype), np.empty(padded, dtype)
     rows = np.minimum(np.arange(padded + 2 * ROWS_AHEAD), len(X) - 1)
     pack(read_only(X), rows, Frame(centre, scale), panels, norms)
