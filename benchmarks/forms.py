@@ -25,13 +25,15 @@ TEXT = {"data": "text", "rows": 100_000, "columns": 100_000}
 #: Each form's library, its table, and what is fitted to it. Dask is last, as its workers stay up.
 FORMS = {
     "DataFrame": ("pandas", DENSE, (SCALER, PCA, LEAST_SQUARES, LOGISTIC, KMEANS)),
+    "columns": ("pandas", DENSE, (SCALER, PCA, LEAST_SQUARES, LOGISTIC, KMEANS)),
     "memmap": ("numpy", DENSE, (SCALER, PCA, LEAST_SQUARES)),
     "sparse": ("scipy", TEXT, (SCALER, *TEXT_MODELS, LOGISTIC, KMEANS)),
     "Dask": ("distributed", DENSE, (SCALER, PCA, LEAST_SQUARES, LOGISTIC, KMEANS)),
 }
 CLUSTERS = 10
 NOTE = (
-    f"Targets: 3x dask-ml, 2x otherwise. Sparse rows have about {WORDS_PER_ROW} entries. The mapped file is "
+    'Targets: 3x dask-ml, 2x otherwise. "columns" is a DataFrame with one array for each column, as '
+    f"`read_csv` gives. Sparse rows have about {WORDS_PER_ROW} entries. The mapped file is "
     f"in the system's cache. Dask has {DASK_WORKERS} local worker processes of one thread each."
 )
 

@@ -76,9 +76,12 @@ def _cluster() -> Any:
 
 
 def in_form(values: Any, form: str) -> Any:
-    """Return `values` as a "DataFrame", a "memmap", a "Dask" array on the workers, or else as they are."""
+    """Return `values` as a "DataFrame", one of separate "columns", a "memmap", "Dask", or as they are."""
     if form == "DataFrame" and values.ndim == 2:
         return import_module("pandas").DataFrame(np.asfortranarray(values)).add_prefix("x")
+    if form == "columns" and values.ndim == 2:
+        columns = {f"x{index}": column.copy() for index, column in enumerate(values.T)}
+        return import_module("pandas").DataFrame(columns, copy=False)
     if form == "memmap" and values.ndim == 2:
         with TemporaryFile() as file:
             values.tofile(file)

@@ -95,7 +95,7 @@ class FrameRows:
         self._floats: dict[int, list[Array]] = {}
         self._others: dict[int, Array] = {}
         for index, chunks in enumerate(numeric_chunks(frame, names, argument)):
-            if all(chunk.dtype == self.dtype and is_readable(chunk) for chunk in chunks):
+            if chunks[0].dtype == self.dtype and is_readable(chunks[0]):
                 self._floats[index] = chunks
             else:
                 self._others[index] = joined(chunks)
@@ -142,14 +142,21 @@ class FrameRows:
         return out
 
 
+@kernel
+def _address(chunk: Vector) -> int:
+    return chunk.ctypes.data  # In Python this takes five times as long, and a frame has thousands of chunks.
+
+
 def _address_table(columns: list[list[Array]], n_rows: int) -> tuple[list[int], Indices]:
     """Return the rows at which any chunk starts, and for each, where every column's row 0 would then lie."""
     starts = [list(accumulate(map(len, chunks[:-1]), initial=0)) for chunks in columns]
     bounds = sorted({0, n_rows}.union(*starts))
     table = np.empty((len(bounds) - 1, len(columns)), np.intp)
     for index, (chunks, own) in enumerate(zip(columns, starts, strict=True)):
-        origins = [chunk.ctypes.data - row * chunk.itemsize for chunk, row in zip(chunks, own, strict=True)]
-        table[:, index] = [origins[bisect(own, row) - 1] for row in bounds[:-1]]
+        size = chunks[0].itemsize
+        origins = [_address(chunk) - row * size for chunk, row in zip(chunks, own, strict=True)]
+        aligned = own == bounds[:-1]
+        table[:, index] = origins if aligned else [origins[bisect(own, row) - 1] for row in bounds[:-1]]
     return bounds, table
 
 

@@ -115,7 +115,10 @@ def _is_one_block(frame: Data) -> bool:
 
 
 def column_chunks(frame: Data) -> list[list[Array]]:
-    """Return each column as arrays that lie end to end: the frame's own memory where it holds floats."""
+    """Return each column as arrays that lie end to end: the frame's own memory where it holds floats.
+
+    Only a column of floats has several, all contiguous and of one dtype.
+    """
     library = libraries(frame)[0]
     if library == "pandas":
         return [_pandas_chunks(column) for _, column in frame.items()]

@@ -7,13 +7,9 @@ from numba import types
 from numba.extending import intrinsic
 
 from fastml._core.compile import by_type
-from fastml._core.cpu import CACHE_LINE_BYTES
 from fastml._core.types import Matrix, Vector
-from fastml._primitives.access import entry, load, load_first, prefetch, store
+from fastml._primitives.access import entry, load, load_first, store
 from fastml._primitives.lanes import Lanes, convert, shuffle, width, zeros
-from fastml._primitives.rows import prefetch_row
-
-COLUMN_TURNS = 4
 
 
 @intrinsic
@@ -72,23 +68,5 @@ def copy_shifted(X: Any, first: Any, count: Any, origin: Any, chunk: Any) -> Any
         for column in range(X.shape[1]):
             for row in range(whole_rows if column < whole_columns else 0, count):
                 chunk[row, column] = entry(X, (first + row, column)) - entry(origin, column)
-
-    return by_rows if X.layout == "C" else by_columns
-
-
-@by_type
-def prefetch_part(X: Any, first: Any, count: Any, part: Any, parts: Any) -> Any:
-    """Ask for one of `parts` pieces of `X[first : first + count]`, so that memory works while tiles do."""
-
-    def by_rows(X: Matrix, first: int, count: int, part: int, parts: int) -> None:
-        for row in range(part * count // parts, (part + 1) * count // parts):
-            prefetch_row(X, first + row)
-
-    def by_columns(X: Matrix, first: int, count: int, part: int, parts: int) -> None:
-        # Memory is slow at short runs. So the columns take turns, and each asks for several chunks at once.
-        turn = part * COLUMN_TURNS + first // count % COLUMN_TURNS
-        for column in range(turn, X.shape[1], COLUMN_TURNS * parts):
-            for row in range(0, COLUMN_TURNS * count, CACHE_LINE_BYTES // X.itemsize):
-                prefetch(X, (first + row, column))
 
     return by_rows if X.layout == "C" else by_columns

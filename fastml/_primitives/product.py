@@ -12,10 +12,11 @@ from fastml._core.compile import helper, kernel
 from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.table import read_only
 from fastml._core.types import Array, Matrix, Vector
-from fastml._primitives.access import entry, load, store
-from fastml._primitives.chunks import copy_shifted, prefetch_part
-from fastml._primitives.rows import dot, row_of
-from fastml._primitives.tile import TILE_ROWS, aligned_zeros, dot_tile, round_up, tile_columns
+from fastml._primitives.access import entry, store
+from fastml._primitives.lanes import width, zeros
+from fastml._primitives.rows import dot, prefetch_row, row_of
+from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, aligned_zeros, dot_tile, round_up, tile_columns
+from fastml._primitives.transposed import NO_TARGETS, ROW_MULTIPLE, fill_transposed, kernel_arguments
 
 # Up to this many outputs, or rows, one dot product each beats padding them to a tile.
 FEW_OUTPUTS, FEW_ROWS = 2, 16
@@ -24,6 +25,12 @@ COST_OF_DOT, COST_OF_PACKING = 16, 40_000
 # Rows up to this long are done before a vector's lanes could be added up.
 FEW_COLUMNS = 7
 CHUNK_ROWS = 8 * TILE_ROWS
+# A chunk and its results: for the first-level cache by rows, the second-level by columns.
+ENTRIES_BY_ROWS, ENTRIES_BY_COLUMNS, FEWEST_CHUNK_ROWS = 4096, 32_768, 32
+# The hardware keeps up with shorter rows than this.
+FEWEST_FETCHED = 24
+# Up to this many outputs, results are copied out faster by columns than by rows.
+SHORT_RESULT = 16
 # Column-major input is read in runs of this many rows, long enough for the hardware to prefetch.
 RUN_ROWS = 2048
 # The hardware prefetches each sequential stream only so far ahead, so one stream leaves bandwidth unused.
@@ -50,9 +57,12 @@ def multiply(
     sparse = isinstance(X, SparseRows)
     small = n_rows <= FEW_ROWS or n_rows * n_outputs * (n_columns + COST_OF_DOT) < COST_OF_PACKING
     if not small and not sparse and (n_outputs > FEW_OUTPUTS or origin is not None):
-        by_tiles = partial(_block_by_tiles, *pack_weights(weights, offsets, origin, dtype))
+        padded = np.zeros((round_up(n_outputs, TILE_ROWS), n_columns + 1), dtype)
+        padded[:n_outputs, :-1], padded[:n_outputs, -1] = weights, offsets
+        shift = np.zeros(n_columns) if origin is None else np.array(origin, np.float64)
+        by_tiles = reading_columns(partial(_block_by_tiles, padded, shift))
         cost = n_columns + n_outputs + n_columns * n_outputs / 8
-        return out, reduce_blocks(by_tiles, and_, (X, out), cost, n_jobs, CHUNK_ROWS)
+        return out, reduce_blocks(by_tiles, and_, (X, out), cost, n_jobs, FEWEST_CHUNK_ROWS)
     if origin is not None:
         X = read_only(np.subtract(X, origin, dtype=np.float64, order="C"))
     arguments = read_only(np.ascontiguousarray(weights, np.float64)), offsets.astype(np.float64)
@@ -147,43 +157,57 @@ def pack_weights(
     return panels, padded_offsets, padded_origin
 
 
-def _block_by_tiles(
-    panels: Array, offsets: Vector, origin: Vector, X: Matrix, out: Matrix, start: int, stop: int
-) -> bool:
-    chunk = np.zeros((CHUNK_ROWS, len(origin)), out.dtype)
-    results = np.empty((CHUNK_ROWS, len(offsets)), out.dtype)
-    return _by_tiles(panels, offsets, origin, X, out, chunk, results, start, stop)
+def _block_by_tiles(weights: Matrix, origin: Vector, X: Any, out: Matrix, start: int, stop: int) -> bool:
+    by_rows = isinstance(X, np.ndarray) and X.flags.c_contiguous
+    entries, fewest = (ENTRIES_BY_ROWS, 1) if by_rows else (ENTRIES_BY_COLUMNS, 4 * FEWEST_CHUNK_ROWS)
+    n_rows = min(max(entries // sum(weights.shape), fewest), RUN_ROWS, stop - start)
+    n_rows = round_up(n_rows, max(FEWEST_CHUNK_ROWS, tile_columns(out.dtype)))
+    # The extra entries spread the rows of each buffer over the cache's sets.
+    chunk, results = (aligned_zeros((size, n_rows + ROW_MULTIPLE), out.dtype) for size in weights.shape[::-1])
+    fetched = (X if X.shape[1] >= FEWEST_FETCHED else X[:0]) if by_rows else NO_TARGETS
+    return _by_tiles(
+        weights, origin, X, fetched, *kernel_arguments(None, None), out, chunk, results, start, stop
+    )
 
 
 @kernel
 def _by_tiles(
-    panels: Array,
-    offsets: Vector,
+    weights: Matrix,
     origin: Vector,
-    X: Matrix,
+    X: Any,
+    fetched: Matrix,
+    no_targets: Matrix,
+    no_weights: Vector,
     out: Matrix,
     chunk: Matrix,
     results: Matrix,
     start: int,
     stop: int,
 ) -> bool:
-    finite = True
-    for first in range(start, stop, CHUNK_ROWS):
-        count = min(CHUNK_ROWS, stop - first)
-        copy_shifted(X, first, count, origin, chunk)
-        for panel in range(len(panels)):
-            column = panel * panels.shape[2]
-            for row in range(0, count, TILE_ROWS):
-                if panel == 0:
-                    prefetch_part(
-                        X, first + CHUNK_ROWS, CHUNK_ROWS, row // TILE_ROWS, CHUNK_ROWS // TILE_ROWS
-                    )
-                tile = dot_tile(chunk[:, : X.shape[1]], row, panels[panel], 0)
+    """Rows lie in the lanes, so that few columns or outputs waste none. The last weights are the offsets.
+
+    `fetched` is X if its next rows should be asked for while the tiles run, and otherwise empty.
+    """
+    finite, step, wide = True, chunk.shape[1] - ROW_MULTIPLE, width(zeros(chunk.dtype, TILE_REGISTERS))
+    for first in range(start, stop, step):
+        count = min(step, stop - first)
+        fill_transposed(X, no_targets, no_weights, origin, chunk, first, count)
+        for row in range(0, count, wide):
+            for ahead in range(wide if len(fetched) else 0):
+                prefetch_row(fetched, first + step + row + ahead)
+            for output in range(0, len(weights), TILE_ROWS):
+                tile = dot_tile(weights, output, chunk, row)
                 for i in range(TILE_ROWS):
-                    store(results, (row + i, column), tile[i] + load(offsets, column, tile[0]))
+                    store(results, (output + i, row), tile[i])
+        target = out[first : first + count]
+        if out.shape[1] <= SHORT_RESULT:
+            for output in range(out.shape[1]):
+                for row in range(count):
+                    target[row, output] = results[output, row]
+        else:
+            for row in range(count):
+                for output in range(out.shape[1]):
+                    target[row, output] = results[output, row]
         for row in range(count):
-            source, target = results[row], out[first + row]
-            for output in range(len(target)):
-                target[output] = source[output]
-            finite &= abs(source[0]) < np.inf
+            finite &= abs(results[0, row]) < np.inf
     return finite

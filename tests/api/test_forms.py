@@ -132,6 +132,36 @@ def test_tables_from_files(read, data_folder):
     )
 
 
+@pytest.mark.parametrize("name", ["LogisticRegression", "PCA", "Ridge", "StandardScaler"])
+@pytest.mark.parametrize(("dtype", "order"), [(">f8", "C"), ("f2", "F"), ("f8", "F")])
+def test_slices_of_a_mapped_file_are_read_in_slabs(name, dtype, order, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastml._core.row_wise.FEWEST_ENTRIES", 10)
+    monkeypatch.setattr("fastml._core.mapped.SLAB_ENTRIES", 100)
+    X, y = make_data(name)
+    file = np.memmap(tmp_path / "X", dtype, "w+", shape=(2 * len(X), 5), order=order)[::-2, 1:]
+    file[:] = X
+    model, expected = make(name).fit(file, y), output(make(name).fit(X, y), X)
+    np.testing.assert_allclose(output(model, file), expected, rtol=0, atol=1e-6 * np.abs(expected).max())
+    file[77, 2] = np.inf
+    for call in (lambda data: model.fit(data, y), output_method(model)):
+        with pytest.raises(ValueError, match="infinity in column 2, row 77"):
+            call(file)
+
+
+@pytest.mark.parametrize("name", ["KMeans", "MinMaxScaler", "PCA", "PolynomialFeatures", "StandardScaler"])
+def test_set_output_keeps_the_index_and_leaves_the_frame_alone(name):
+    X = make_data(name)[0]
+    frame = pd.DataFrame(X, columns=NAMES, index=np.arange(len(X))[::-1] // 2)
+    model, expected = make(name, copy=False).fit(frame), make(name).fit_transform(X)
+    result = model.set_output(transform="pandas").transform(frame)
+    assert result.index.equals(frame.index)
+    assert result.columns.tolist() == model.get_feature_names_out().tolist()
+    np.testing.assert_allclose(result, expected, atol=1e-9)
+    result = model.set_output(transform="polars").transform(pl.DataFrame(X, schema=NAMES))
+    np.testing.assert_allclose(result.to_numpy(), expected, atol=1e-9)
+    np.testing.assert_array_equal(frame, X)
+
+
 LONG_FRAMES = {
     "pandas floats": lambda columns: pd.DataFrame(columns, copy=False),
     "pandas mixed": lambda columns: pd.DataFrame(columns).astype({"a": int, "b": np.float32, "d": "Int8"}),

@@ -77,5 +77,5 @@ def test_a_form_holds_the_same_numbers(script, form):
 def test_every_form_is_timed(script, tmp_path):
     assert script("forms").main(["StandardScaler", "--rows=2000", f"--json={tmp_path / 'forms.json'}"]) == 0
     timed = [group.size for group in load_run(tmp_path / "forms.json").groups if group.medians("shipped")]
-    assert [size.split()[4] for size in timed] == ["DataFrame,", "memmap,", "sparse,", "Dask,"]
+    assert [size.split()[4] for size in timed] == ["DataFrame,", "columns,", "memmap,", "sparse,", "Dask,"]
     assert "| StandardScaler.fit |" in script("publish").whole_api_page(tmp_path)
