@@ -112,7 +112,7 @@ def means_from_rows(
         sums = np.zeros((len(sizes) - lowest, rows.stop - start))
         sums[0] = known.unfinished[rows]
         row_cost = (rows.stop - start) * blocks.pair_cost
-        for first, part in reduce_blocks(meet, list.__add__, later, row_cost, n_jobs, STRIP_ROWS // 2):
+        for first, part in reduce_blocks(meet, list.__add__, later, row_cost, n_jobs, STRIP_ROWS):
             sums[first - lowest :][: len(part)] += part
         inside[rows], outside = _means(sums.T, codes[rows] - lowest, sizes[lowest:])
         known.outside[rows] = np.minimum(known.outside[rows], outside)

@@ -11,7 +11,7 @@ from fastml._core.memory import require_memory
 from fastml._core.parameters import check_choice
 from fastml._core.table import check_table, read_only
 from fastml._core.threads import check_n_jobs
-from fastml._core.types import Array, Data, Matrix, Vector
+from fastml._core.types import Array, Data, Indices, Matrix, Vector
 from fastml._primitives.access import load, store, store_first
 from fastml._primitives.distance import Cosine, Euclidean, Metric, Minkowski, distance
 from fastml._primitives.lanes import bits, fma, lowest_bit, sqrt, width
@@ -26,16 +26,19 @@ TRUSTED_SHARE, SMALLEST_SQUARE = 2.0**-10, 1e-250
 TILED_FROM_ROWS, TILED_FROM_ENTRIES = 16, 200_000
 # From this cost of a pair on, copying it across the diagonal is quicker than working it out again.
 MIRRORED_FROM_COST = 9
+# A span of Y fits the cache. A call takes several, so that threads seldom wait for their turn at Python.
+SPANS_AT_ONCE = 8
 _EUCLIDEAN_OPTIONS = ("squared", "X_norm_squared", "Y_norm_squared")
 OPTIONS = {"minkowski": ("p",), "euclidean": _EUCLIDEAN_OPTIONS, "l2": _EUCLIDEAN_OPTIONS}
 
 
 @kernel
-def _measure(X: Matrix, Y: Matrix, metric: Metric, out: Matrix, origin: int, first: int, last: int) -> None:
-    """Write the exact distances to rows first..last of Y. The first column of `out` is for row `origin`."""
-    for row in range(len(X)):
-        for other in range(first, last):
-            out[row, other - origin] = distance(metric, X[row], Y[other])
+def _measure(X: Matrix, Y: Matrix, metric: Metric, out: Matrix, origin: int, spans: Indices) -> None:
+    """Write the exact distances to each span of Y's rows. The first column of `out` is for row `origin`."""
+    for span in range(len(spans)):
+        for row in range(len(X)):
+            for other in range(spans[span, 0], spans[span, 1]):
+                out[row, other - origin] = distance(metric, X[row], Y[other])
 
 
 @kernel
@@ -45,8 +48,7 @@ def _measure_by_tile(
     metric: Metric,
     out: Matrix,
     origin: int,
-    first: int,
-    last: int,
+    spans: Indices,
     placed: tuple[Matrix, Vector],
     packed: tuple[Array, Vector],
     scale: float,
@@ -54,8 +56,13 @@ def _measure_by_tile(
 ) -> None:
     """As `_measure`, but through the float64 tile wherever its answer can be trusted."""
     (A, norms), (panels, other_norms) = placed, packed
-    lanes, unit = panels.shape[2], 1 / scale
-    for group in range(0, len(X), TILE_ROWS):
+    lanes, unit, n_groups = panels.shape[2], 1 / scale, len(A) // TILE_ROWS
+    for step in range(len(spans) * n_groups):
+        first, last, group = (
+            spans[step // n_groups, 0],
+            spans[step // n_groups, 1],
+            step % n_groups * TILE_ROWS,
+        )
         for column in range(first, last, lanes):
             tile = dot_tile(A, group, panels[column // lanes], 0)
             for member in range(min(TILE_ROWS, len(X) - group)):
@@ -103,8 +110,9 @@ class DistanceBlocks:
         if self.tiled:
             placed = place_rows(X, self.frame, np.float64, 0, len(X))
             measure, extras = _measure_by_tile, (placed, self.packed, self.frame.scale, self.frame.unit)  # type: ignore[assignment]
-        for first, last in pieces(others.start, others.stop, 2 * Y.shape[1], tile_columns(np.float64)):
-            measure(X, Y, self.metric, out, origin, first, last, *extras)
+        spans = np.array(pieces(others.start, others.stop, 2 * Y.shape[1], tile_columns(np.float64)))
+        for first in range(0, len(spans), SPANS_AT_ONCE):
+            measure(X, Y, self.metric, out, origin, spans[first : first + SPANS_AT_ONCE], *extras)
 
 
 def pairwise_distances(

@@ -47,18 +47,17 @@ class Costs:
         heap = kept * ((5 if ranked else 20) + 8 * math.log2(k))
         if stage == "direct":
             return n_rows * self.pair[stage] + kept * self.recheck / 3 + heap
-        preparing = 70.0 + n_columns
         if stage == "codes":
             # With more columns, distances crowd together while the error grows: more rows are in doubt.
-            kept *= min(5, math.exp(math.sqrt(n_columns * math.log(n_rows / k)) / TOP))
-            preparing *= 1.3
+            kept *= min(5, math.exp(math.sqrt(n_columns * math.log(n_rows / k)) / (2 * TOP)))
         padded = round_up(n_queries, TILE_ROWS) if n_queries > 1 else LONE_QUERY
         scan = n_rows * padded / n_queries * self.pair[stage] + 0.15 * chunk
-        return preparing + scan + min(n_rows, kept + (0 if ranked else chunk)) * self.recheck + heap
+        return 70 + n_columns + scan + min(n_rows, kept + (0 if ranked else chunk)) * self.recheck + heap
 
     def packing(self, stage: str) -> float:
         """Return the cost of packing, doubled: threads share out a search better than new memory."""
-        return 100_000 + 2 * self.n_rows * (self.n_columns + (25 if stage == "codes" else 12))
+        row = 0.85 * self.n_columns + 19 if stage == "codes" else 1.1 * self.n_columns + 12
+        return 100_000 + 2 * self.n_rows * row
 
     def sorting_into_cells(self) -> float:
         return 2e6 + 10_000 * self.n_columns + self.n_rows * (80 + 1.6 * self.n_columns)

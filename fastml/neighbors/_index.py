@@ -117,7 +117,9 @@ class Index(Searchable):
         if n_columns > FEW_DIMENSIONS and brute_cost < 8 * TRIAL_OVERHEAD:  # Too small to look into.
             return False
         # A search visits about 2**dimensions leaves, so with more than this it visits most.
-        most_dimensions = 0.7 * math.log2(n_rows) if share < TRIAL_SHARE else FEW_DIMENSIONS
+        most_dimensions = 0.7 * math.log2(n_rows)
+        if share >= TRIAL_SHARE:
+            most_dimensions = max(FEW_DIMENSIONS, most_dimensions * TRIAL_SHARE / share)
         return self._dimensions <= most_dimensions
 
     def _tree_cost(self, queries: Any, k: int, to_beat: float, n_jobs: int | None) -> float:

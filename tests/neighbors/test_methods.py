@@ -194,6 +194,18 @@ def test_cells_are_kept_only_for_clusters_and_then_skip_most_panels(monkeypatch)
     assert_array_equal(index.nearest(X[:7], 4), search(X, X[:7], 4, "direct"))
 
 
+@slow
+def test_a_radius_search_through_cells(direct):
+    rng = np.random.default_rng(0)
+    X = read_only(rng.normal(size=(20_000, 16)) + 2 * rng.normal(size=(9, 16))[rng.integers(9, size=20_000)])
+    index = Index(X, Euclidean(), "codes")
+    _, indices, starts = index.within(X[:5000], 3.0, False)
+    assert index.brute.cells is not None
+    near = direct(X, X[:100]) <= 3
+    assert_array_equal(np.diff(starts[:101]), near.sum(axis=1))
+    assert_array_equal(indices[: starts[100]], np.nonzero(near)[1])
+
+
 @pytest.mark.parametrize(("n_columns", "uses_tree"), [(2, True), (100, False)])
 def test_auto_builds_what_the_queries_repay(n_columns, uses_tree):
     X = read_only(np.random.default_rng(0).normal(size=(20_000, n_columns)))
