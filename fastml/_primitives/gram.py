@@ -30,6 +30,7 @@ LEAST_COST, LEAST_COST_PER_SUM = 400_000, 64
 EPSILON = float(np.finfo(np.float64).eps)
 # Squares of values up to this, or down to its inverse, can be summed and weighted safely.
 LARGEST_VALUE = 1e120
+SAMPLED_SHARES = np.linspace(0.05, 0.95, 7)
 
 
 class Gram(NamedTuple):
@@ -126,6 +127,16 @@ def heaviest_row(X: Any, y: Matrix, weights: Vector, start: int, stop: int) -> V
     return values
 
 
+def _typical_values(X: Matrix, weights: Vector, start: int, stop: int) -> Vector:
+    """Return each column's median over a few of rows start..stop, spread evenly by weight."""
+    if len(weights):
+        reached = weights[start:stop].cumsum()
+        rows = reached.searchsorted(SAMPLED_SHARES * reached[-1])
+    else:
+        rows = (SAMPLED_SHARES * (stop - start)).astype(np.intp)
+    return np.sort(X[start + rows], axis=0)[len(rows) // 2]
+
+
 def summarise_gram(
     X: Any,
     y: Array | None,
@@ -147,6 +158,8 @@ def summarise_gram(
     offset, scatter, cancels = np.empty(size), np.empty((size, size)), np.empty(size, bool)
     if isinstance(X, SparseRows):
         origin[:n_columns] = 0  # Shifting fills a column in, so it waits until a column proves to need it.
+    elif dtype == np.float32:
+        origin[:n_columns] = _typical_values(X, weights, start, stop)  # No digits to spare for an odd row.
     for last_try in (False, True):
         if isinstance(X, SparseRows):
             sums, entries = zero_sums(size + 1), (np.empty(size + 1), np.empty(size + 1, np.uint32))

@@ -20,6 +20,7 @@ from fastml._core.table import Table, read_only
 from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.exact import two_product, two_sum
 from fastml._primitives.product import multiply
+from fastml._primitives.transposed import runs
 
 # The solver's pairs of floats have 32.
 DIGITS = 60
@@ -56,15 +57,16 @@ class Basis:
         require_memory(
             each * count_terms(n_columns, degree), f"A polynomial of degree {degree}", "Lower the degree."
         )
-        columns = np.array(table.values.T, np.float64, order="C")
+        shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
+        mean, low, high = np.array([[0.0], [np.inf], [-np.inf]]).repeat(n_columns, axis=1)
         with np.errstate(all="ignore"):
-            mean = (
-                columns.mean(axis=1)
-                if weights is None
-                else np.einsum("ij,j->i", columns, weights / weights.sum())
-            )
-            present = columns if weights is None else columns[:, weights > 0]
-            low, high = present.min(axis=1), present.max(axis=1)
+            # Not `column_moments`, which would take the first call a second to compile.
+            for first, last in runs(0, n_rows, n_columns):
+                columns = np.array(table.values[first:last].T, np.float64, order="C")
+                mean += np.einsum("ij,j->i", columns, shares[first:last])
+                present = columns if weights is None else columns.compress(weights[first:last] > 0, axis=1)
+                low = np.minimum(low, present.min(axis=1, initial=np.inf))
+                high = np.maximum(high, present.max(axis=1, initial=-np.inf))
             if not np.isfinite(mean + (high - low)).all():
                 table.require_finite(n_jobs)
                 raise ValueError("The sums of X overflow. Divide it by a large number.")

@@ -6,6 +6,7 @@ It is only tried where the products are most of the work, and only accepted if t
 import numpy as np
 
 from fastml._core.table import read_only
+from fastml._core.types import Matrix, Vector
 from fastml._primitives.gram import EPSILON, Gram, gram
 from fastml._primitives.triangle import Triangle, from_gram
 from fastml.linear_model._gradient import ERROR, FARTHEST_UNSHIFTED, SQUARED_ERROR, error_sums
@@ -20,6 +21,8 @@ LARGEST_CONDITION, LARGEST_CORRECTION = 3e3, 3e-5
 ROWS_PER_SAMPLED_COLUMN, SAMPLE_ROWS = 100, 4
 # The whole table's condition is usually far worse than the sample's.
 LARGEST_SAMPLE_CONDITION = 100.0
+# The products of smaller values lose digits to underflow.
+SMALLEST_VALUE = 1e-18
 
 
 def suits_single(problem: Problem) -> bool:
@@ -63,11 +66,25 @@ def solve_single(problem: Problem) -> Solution | None:
         solution.squared_errors[target] = max(
             0, sums[SQUARED_ERROR] - step @ gradient - mean_error * sums[ERROR]
         )
+        _match_target(summary.scatter, size + target, coef - step, alpha, solution.squared_errors[target])
     solution.rank = size
     return solution
+
+
+def _match_target(scatter: Matrix, column: int, coef: Vector, alpha: float, squared_error: float) -> None:
+    """Rewrite a target's products so that they give exactly this solution and error.
+
+    A later `partial_fit` then feels their rounding only as far as it moves the coefficients.
+    """
+    size = len(coef)
+    products = np.einsum("ij,j->i", scatter[:size, :size], coef) + alpha * coef
+    scatter[:size, column] = scatter[column, :size] = products
+    scatter[column, column] = squared_error + coef @ (products + alpha * coef)
 
 
 def _factor(summary: Gram, size: int, alpha: float, condition: float) -> Triangle | None:
     """Return the Cholesky factor of the first `size` columns if its `condition` is no worse."""
     triangle = from_gram(summary.scatter[:size, :size], summary, alpha) if summary.in_range() else None
-    return triangle if triangle and triangle.rank == size and triangle.error < condition * EPSILON else None
+    if triangle is None or triangle.scale.min() < SMALLEST_VALUE * summary.n_rows**0.5:
+        return None
+    return triangle if triangle.rank == size and triangle.error < condition * EPSILON else None

@@ -444,6 +444,28 @@ def test_inference_and_partial_fit_follow_float32_products():
     assert_allclose(*(model.partial_fit(X[:99], y[:99] + 1).coef_ for model in (single, double)), rtol=1e-5)
 
 
+@pytest.mark.parametrize("kind", ["close fit", "tiny targets", "tiny column", "odd first row"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_standard_errors_keep_their_digits_after_float32_products(kind, weighted):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(13_100, 80)).astype(np.float32)
+    if kind == "odd first row":
+        X = np.float32(0.1) * (X > 2)
+        X[0] = 0.1
+    y = X @ rng.normal(size=80) + 1e3 * X[:, 0] + rng.normal(0, 0.1, len(X))
+    y *= 1e-25 if kind == "tiny targets" else 1
+    X[:, 1] *= 1e-22 if kind == "tiny column" else 1
+    weights = 1.0 + weighted * (np.arange(len(X)) % 2 == 0)
+    model = LinearRegression().fit(X[:13_000], y[:13_000], weights[:13_000] if weighted else None)
+    model.partial_fit(X[13_000:], y[13_000:], weights[13_000:])
+    centred = (X - np.average(X, 0, weights)) * np.sqrt(weights)[:, None]
+    targets, sizes = (y - np.average(y, 0, weights)) * np.sqrt(weights), np.linalg.norm(centred, axis=0)
+    centred /= sizes
+    variance = np.linalg.lstsq(centred, targets)[1] / (weights.sum() - 81)
+    expected = np.sqrt(variance * np.linalg.inv(centred.T @ centred).diagonal()) / sizes
+    assert_allclose(model.inference().standard_error[1:], expected, rtol=2e-6)
+
+
 @pytest.mark.parametrize("gap", [1, 1e-7])
 def test_large_batches_and_positive_fits_keep_their_digits(gap):
     rng = np.random.default_rng(0)
