@@ -26,16 +26,18 @@ def exp(x: Any) -> Any:
     lowest, highest = (1 - bias) * math.log(2), (bias + 1) * math.log(2)
     # Adding this rounds to a whole number, which it leaves in the low bits together with the bias.
     rounder = 1.5 * 2.0**digits + bias
-    taylor = tuple(1 / math.factorial(power) for power in range(7 if single else 13, -1, -1))
+    taylor = tuple(1 / math.factorial(power) for power in range(7 if single else 13, 1, -1))
 
     def body(x: Any) -> Any:
         clipped = minimum(highest, maximum(lowest, x))
         shifted = fma(clipped, LOG2_E, rounder)
         exponent = shifted - rounder
         rest = fma(exponent, -LN2_LOW, fma(exponent, -LN2_HIGH, clipped))
-        series = repeat(taylor[0], x)
-        for term in range(1, len(taylor)):
-            series = fma(series, rest, taylor[term])
+        # Odd and even powers are summed apart, since each multiply-add waits for the one before it.
+        square, odd, even = rest * rest, repeat(taylor[0], x), repeat(taylor[1], x)
+        for term in range(2, len(taylor), 2):
+            odd, even = fma(odd, square, taylor[term]), fma(even, square, taylor[term + 1])
+        series = fma(fma(odd, rest, even), square, rest) + 1.0
         power_of_two = reinterpret(reinterpret(shifted, integer) << digits, real)
         return select(x < lowest, 0.0, series * power_of_two)
 

@@ -15,19 +15,21 @@ from fastml._core.progress import Progress
 from fastml._core.table import Table, check_table, read_only
 from fastml._core.threads import thread_count
 from fastml._core.types import Array, Data, Indices, Matrix, Vector
-from fastml._primitives.panels import place_rows
+from fastml._primitives.conjugate import inner
+from fastml._primitives.panels import pieces, place_rows
 from fastml.linear_model._linear import linear_scores
 from fastml.svm._dual import DualSolver, Machine, Report, solve_each
 from fastml.svm._expansion import Expansion, add_sums, prepare_sums
-from fastml.svm._kernels import KINDS, RBF, Formula, frame_for
+from fastml.svm._kernels import KINDS, RBF, Formula, frame_for, value_cost
 from fastml.svm._matrices import ComputedMatrix, GivenMatrix
 
-#: A problem's rows (as positions among those that have weight), its targets, and its lower and upper bounds.
-Problem = tuple[Indices, Vector, Vector, Vector]
-# A smaller fit takes too little time to repay compiling the single-precision kernels.
-FEWEST_SINGLE_ROWS = 1000
-# Up to here, pairs of classes read their values from one matrix of all rows.
-MOST_SHARED_ROWS = 2048
+#: A problem's rows (as positions among those that have weight), and its `first_state`.
+Problem = tuple[Indices, Matrix]
+# A kernel matrix that costs less takes too little time to repay compiling the single-precision kernels.
+LEAST_SINGLE_COST = 2_500_000
+# Up to here, pairs of classes read their values from one matrix of all rows. Twice as many rows if
+# the pairs are many, since each is then small enough to need all its values.
+MOST_SHARED_ROWS, MANY_PAIRS = 2048, 28
 # The solver's own work for each kernel value, in the units of `fastml._core.blocks`.
 SOLVING_COST = 4
 
@@ -63,13 +65,8 @@ class KernelMachine(Estimator):
             gamma = check_number("gamma", self.gamma, at_least=0)
         elif check_choice("gamma, if not a number,", self.gamma, ("scale", "auto")) == "auto":
             gamma = 1 / X.shape[1]
-        elif name in ("rbf", "poly", "sigmoid") and X.min() < X.max():
-            with np.errstate(all="ignore"):
-                gamma = float(1 / (X.shape[1] * X.var(dtype=np.float64)))
-            if not 0 < gamma < np.inf:
-                raise ValueError("X is too large or small for gamma='scale'. Scale it with StandardScaler.")
         else:
-            gamma = 1.0
+            gamma = _scale_gamma(X) if name in ("rbf", "poly", "sigmoid") else 1.0
         return (
             name,
             gamma,
@@ -95,20 +92,24 @@ class KernelMachine(Estimator):
         table.require_finite(self.n_jobs)
         X = read_only(table.values[rows]) if self.kernel != "precomputed" else table.values
         kernel = self._check_kernel(X)
-        K, centre = _kernel_matrix(X, rows, kernel, cache_bytes, tol / largest_bound)
+        K, centre = _kernel_matrix(X, rows, kernel, cache_bytes, tol / largest_bound, self.n_jobs)
         weights = np.zeros((count, X.shape[1] * (kernel[0] == "linear")))
         most_steps, share = LARGEST_INTEGER if limit < 0 else limit, 1 / min(count, thread_count(self.n_jobs))
         shared, cost = K, SOLVING_COST + X.shape[1] / 8
-        if isinstance(K, ComputedMatrix) and count > 1 and len(rows) <= MOST_SHARED_ROWS:
+        if (
+            isinstance(K, ComputedMatrix)
+            and count > 1
+            and len(rows) <= MOST_SHARED_ROWS * (1 + (count >= MANY_PAIRS))
+        ):
             every = np.arange(len(rows))
-            shared, cost = GivenMatrix(K.subset(every, self.n_jobs).block(every), every, True), SOLVING_COST
+            shared, cost = GivenMatrix(K.block(every), every, True), SOLVING_COST
         # Small problems are mostly Python, and threads would only wait for each other.
         threads = self.n_jobs if 2 * len(rows) ** 2 / count * cost > SMALLEST_BLOCK else 1
 
         def solve(index: int, report: Report) -> Machine:
-            members, *arrays = problem(index)
-            own = shared.subset(members, n_jobs, share)
-            machine = DualSolver(epsilon, tol, most_steps, shrinking, n_jobs, report).solve(own, *arrays)
+            members, state = problem(index)
+            own = shared.subset(members, n_jobs, share) if count > 1 else shared
+            machine = DualSolver(epsilon, tol, most_steps, shrinking, n_jobs, report).solve(own, state)
             if weights.size and isinstance(K, ComputedMatrix):
                 weights[index] = np.einsum("i,ij", machine.coef, K.rows[members])
                 return machine._replace(intercept=machine.intercept - weights[index] @ centre)
@@ -179,6 +180,21 @@ class KernelMachine(Estimator):
         return tags
 
 
+@np.errstate(all="ignore")
+def _scale_gamma(X: Matrix) -> float:
+    """Return 1 / (n_features * X.var()), or 1 for a constant, without a temporary of X's size."""
+    total = squares = np.float64(0)
+    for first, last in pieces(0, len(X), X.shape[1], 1):
+        gaps = np.subtract(X[first:last], X[0, 0], dtype=np.float64).ravel()
+        total, squares = total + gaps.sum(), squares + inner(gaps, gaps)
+    gamma = float(len(X) / (squares - total * (total / X.size)))
+    if 0 < gamma < np.inf:
+        return gamma
+    if X.min() < X.max():
+        raise ValueError("X is too large or small for gamma='scale'. Scale it with StandardScaler.")
+    return 1.0
+
+
 def _expansion_of(vectors: Matrix, name: Any, gamma: float, degree: int, coef0: float) -> Expansion | None:
     return (
         Expansion(vectors, Formula(KINDS[name], degree, coef0), gamma)
@@ -196,7 +212,12 @@ def _call(function: Callable[..., Any], X: Matrix, Y: Matrix) -> Array:
 
 
 def _kernel_matrix(
-    X: Matrix, rows: Indices, kernel: tuple[Any, float, int, float], cache_bytes: float, tolerance: float
+    X: Matrix,
+    rows: Indices,
+    kernel: tuple[Any, float, int, float],
+    cache_bytes: float,
+    tolerance: float,
+    n_jobs: int | None,
 ) -> tuple[ComputedMatrix | GivenMatrix, Vector]:
     """Return the training rows' matrix and their centre. Rounding in a row's sum stays below `tolerance`."""
     name, gamma, degree, coef0 = kernel
@@ -213,6 +234,10 @@ def _kernel_matrix(
     formula = Formula(KINDS[name], degree, coef0).for_norms(norms)
     # Single precision is twice as fast. Its errors add up like a random walk over the rows.
     error = np.finfo(np.float32).eps * (1 + norms.max()) * len(X) ** 0.5
-    if formula.kind == RBF and error < tolerance and len(X) >= FEWEST_SINGLE_ROWS:
+    if (
+        formula.kind == RBF
+        and error < tolerance
+        and len(X) ** 2 * value_cost(X.shape[1], np.float64) >= LEAST_SINGLE_COST
+    ):
         placed, norms = placed.astype(np.float32), norms.astype(np.float32)
-    return ComputedMatrix(formula, placed, norms, cache_bytes, 1), frame.centre
+    return ComputedMatrix(formula, placed, norms, cache_bytes, n_jobs), frame.centre

@@ -25,4 +25,4 @@ def weigh_classes(
             by_class[present],
             (np.cumsum(present) - 1).clip(0)[codes],
         )
-    return classes, codes, weights, by_class
+    return classes, codes.astype(np.min_scalar_type(len(classes))), weights, by_class

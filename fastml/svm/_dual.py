@@ -41,6 +41,11 @@ class Machine(NamedTuple):
     converged: bool
 
 
+def first_state(targets: Vector, low: Vector, high: Vector) -> Matrix:
+    """Return the state at coefficients of zero, with a column for each row."""
+    return np.array([np.zeros(len(targets)), low, high, targets])
+
+
 @dataclass
 class DualSolver:
     """Solves one problem. `report(steps, gap)` is called after each working set, and may raise to stop."""
@@ -53,9 +58,8 @@ class DualSolver:
     report: Report
     n_steps: int = 0
 
-    def solve(self, K: ComputedMatrix | GivenMatrix, targets: Vector, low: Vector, high: Vector) -> Machine:
-        """Start from zero, and stop at a gap of `tol` or after `most_steps`."""
-        state = np.array([np.zeros(len(targets)), low, high, targets])
+    def solve(self, K: ComputedMatrix | GivenMatrix, state: Matrix) -> Machine:
+        """Improve `state` in place, and stop at a gap of `tol` or after `most_steps`."""
         converged = self._improve(K, state, self.tol)
         intercept = find_intercept(state, self.epsilon)
         if not math.isfinite(intercept):
@@ -92,7 +96,9 @@ class DualSolver:
             state[COEF, chosen] = part[COEF]
             K.add_rows(chosen[moved], fall[moved], state[RESIDUAL])
             free = (part[LOW] < part[COEF]) & (part[COEF] < part[HIGH]) & (part[COEF] != 0)
-            recent = np.setdiff1d(chosen[free], recent, assume_unique=True)[: WORKING_ROWS // 2]
+            fresh = np.zeros(n_rows, bool)
+            fresh[chosen[free]], fresh[recent] = True, False
+            recent = np.flatnonzero(fresh)[: WORKING_ROWS // 2]
 
     def _optimise(self, block: Matrix, state: Matrix, tol: float, last_step: int) -> bool:
         count = state.shape[1]
@@ -101,14 +107,14 @@ class DualSolver:
         converged = False
         while not converged and (allowed := min(last_step, self.most_steps) - self.n_steps) > 0:
             allowed = min(allowed, CALL_WORK // (count + 64))
-            before = padded[COEF].copy()
             steps = optimise(block, padded, count, self.epsilon, tol, allowed)
             self.n_steps += steps
             self.report(steps, None)
             converged = steps < allowed
-            if not converged and (before == padded[COEF]).all():
+            stuck = not converged and (state[COEF] == padded[COEF, :count]).all()
+            state[:] = padded[: RESIDUAL + 1, :count]
+            if stuck:
                 break
-        state[:] = padded[: RESIDUAL + 1, :count]
         return converged
 
 

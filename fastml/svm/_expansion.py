@@ -1,45 +1,80 @@
 """Prediction: kernel values against the support vectors, summed with their coefficients."""
 
+from typing import Any
+
 import numpy as np
 
 from fastml._core.blocks import for_blocks
 from fastml._core.compile import kernel
 from fastml._core.table import Table, read_only
 from fastml._core.types import Array, Indices, Matrix, Vector
-from fastml._primitives.panels import pack_panels, place_rows
+from fastml._primitives.panels import Frame, pack_panels, place_rows
 from fastml._primitives.rows import dot
-from fastml._primitives.tile import TILE_ROWS
+from fastml._primitives.tile import TILE_ROWS, aligned_zeros
 from fastml.svm._kernels import FAR_RBF, RBF, Formula, fill_values, frame_for, value_cost
 
 # Queries and support vectors whose kernel values are held at once, in the second-level cache.
 QUERY_ROWS, PIECE_ROWS = 8 * TILE_ROWS, 512
+# Float32 rows get float32 kernel values if the error is below this share of the spread of the sums, as a few
+# support vectors show it. A smaller model takes too little time to repay compiling for that.
+SINGLE_ERROR, PROBES, FEWEST_SINGLE_VECTORS = 1e-4, 24, 100
 
 
 class Expansion:
-    """Support vectors packed for the tile."""
+    """Support vectors, which are packed for the tile when they are first used."""
 
     def __init__(self, vectors: Matrix, formula: Formula, gamma: float) -> None:
-        vectors = read_only(np.ascontiguousarray(vectors, np.float64))
-        self.frame, self.shape = frame_for(vectors, formula.kind, gamma), vectors.shape
-        self.panels, self.norms = pack_panels(vectors, self.frame, np.float64, 1)
-        self.formula = formula.for_norms(self.norms)
+        self.vectors, self.formula, self.gamma = vectors, formula, gamma
+        self._packed: dict[Any, tuple[Frame, Formula, Array, Vector]] = {}
+        self._single: bool | None = None
+
+    def _pack(self, dtype: Any) -> tuple[Frame, Formula, Array, Vector]:
+        if dtype not in self._packed:
+            vectors = read_only(np.ascontiguousarray(self.vectors, np.float64))
+            frame = frame_for(vectors, self.formula.kind, self.gamma)
+            panels, norms = pack_panels(vectors, frame, dtype, 1)
+            self._packed[dtype] = frame, self.formula.for_norms(norms), panels, norms.astype(dtype)
+        return self._packed[dtype]
+
+    def _suits_single(self, coef: Matrix, counts: Indices) -> bool:
+        """Say whether single precision's errors, adding up like a random walk, are small beside the sums."""
+        if self._single is None:
+            _, formula, _, norms = self._pack(np.float64)
+            single = formula.kind == RBF and len(self.vectors) >= FEWEST_SINGLE_VECTORS
+            if single:
+                probes = read_only(np.array(self.vectors[:: len(self.vectors) // PROBES], np.float64))
+                spread = np.ptp(
+                    self._sums(Table(probes, None, "X"), coef, counts, np.float64, 1), axis=0
+                ).min()
+                error = np.finfo(np.float32).eps * (1 + np.nanmax(norms)) * np.linalg.norm(coef, axis=1).max()
+                single = bool(error < SINGLE_ERROR * spread)
+            self._single = single
+        return self._single
 
     def sums(self, table: Table, coef: Matrix, counts: Indices, n_jobs: int | None) -> Matrix:
-        """Return `add_sums`' result for each row of the table."""
-        X = table.values
-        coef, ends, out = prepare_sums(coef, counts, self.shape[0], len(X))
+        """Return `add_sums`' result for each row of the table, whose dtype the kernel values may take."""
+        single = table.values.dtype == np.float32 and self._suits_single(coef, counts)
+        return self._sums(table, coef, counts, np.float32 if single else np.float64, n_jobs)
+
+    def _sums(self, table: Table, coef: Matrix, counts: Indices, dtype: Any, n_jobs: int | None) -> Matrix:
+        X, (frame, formula, panels, norms) = table.values, self._pack(dtype)
+        coef, ends, out = prepare_sums(coef, counts, len(self.vectors), len(X))
 
         def add(X: Matrix, start: int, stop: int) -> None:
-            A, a_norms = place_rows(X, self.frame, np.float64, start, stop)
+            A, a_norms = place_rows(X, frame, dtype, start, stop)
             if a_norms[: stop - start].max() == np.inf:
                 table.require_finite()
-                if self.formula.kind not in (RBF, FAR_RBF):
-                    self.formula.for_norms(a_norms)
-            values = np.empty((min(QUERY_ROWS, len(A)), PIECE_ROWS))
-            _expand(self.formula, A, a_norms, self.panels, self.norms, coef, ends, values, out[start:stop])
+                if formula.kind not in (RBF, FAR_RBF):
+                    formula.for_norms(a_norms)
+            values, a_norms = (
+                aligned_zeros((min(QUERY_ROWS, len(A)), PIECE_ROWS), dtype),
+                a_norms.astype(dtype),
+            )
+            _expand(formula, A, a_norms, panels, norms, coef, ends, values, out[start:stop])
 
-        cost = self.shape[0] * (value_cost(X.shape[1], np.float64) + len(coef) / 4) + 4 * X.shape[1]
-        for_blocks(add, (X,), cost, n_jobs, TILE_ROWS if len(X) < 8 * QUERY_ROWS else QUERY_ROWS)
+        cost = len(self.vectors) * (value_cost(X.shape[1], dtype) + len(coef) / 4) + 4 * X.shape[1]
+        multiple = TILE_ROWS if len(X) < 8 * QUERY_ROWS else QUERY_ROWS
+        for_blocks(add, (X,), cost, n_jobs, multiple)
         return out
 
 

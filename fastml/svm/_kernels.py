@@ -16,6 +16,8 @@ LINEAR, POLY, SIGMOID, RBF, FAR_RBF = range(5)
 KINDS = {"linear": LINEAR, "poly": POLY, "sigmoid": SIGMOID, "rbf": RBF}
 # Past this squared norm, |a|² + |b|² - 2 a·b keeps under ten digits of a small distance.
 FAR_NORM = 1e6
+# Enough for a median that is well inside the data.
+CENTRING_ROWS = 40
 
 
 class Formula(NamedTuple):
@@ -35,7 +37,8 @@ class Formula(NamedTuple):
 
 def frame_for(X: Matrix, kind: int, gamma: float) -> Frame:
     """Return the frame for a kernel. Centring changes neither distances nor a linear machine's weights."""
-    centre = choose_frame(X).centre if kind in (LINEAR, RBF) and len(X) else np.zeros(X.shape[1])
+    sample = X[:: 1 + len(X) // CENTRING_ROWS]
+    centre = choose_frame(sample).centre if kind in (LINEAR, RBF) and len(X) else np.zeros(X.shape[1])
     return Frame(centre, 1.0 if kind == LINEAR else gamma**0.5)
 
 
@@ -67,21 +70,21 @@ def fill_values(
     like = zeros(out.dtype, TILE_REGISTERS)
     for row in range(start, stop):
         for panel in range(len(panels)):
-            product = load(out, (row, panel * wide), like)
+            place, product = (row, panel * wide), load(out, (row, panel * wide), like)
             if formula.kind == POLY:
                 value = _power(product + formula.coef0, formula.degree)
+            elif formula.kind == RBF:
+                value = minimum(0, fma(product, 2, -load(norms, panel * wide, like)) - entry(a_norms, row))
+            elif formula.kind == FAR_RBF:
+                too_far = repeat(np.inf if a_norms[row] == np.inf else 0, like)
+                value = -_squared_distances(A, row, panels[panel], too_far)
             else:
-                if formula.kind == RBF:
-                    exponent = minimum(0, fma(product, 2, -load(norms, panel * wide, like)) - a_norms[row])
-                elif formula.kind == FAR_RBF:
-                    too_far = repeat(np.inf if a_norms[row] == np.inf else 0, like)
-                    exponent = -_squared_distances(A, row, panels[panel], too_far)
-                else:
-                    exponent = 2 * (product + formula.coef0)
-                value = exp(exponent)
-                if formula.kind == SIGMOID:
-                    value = 1 - 2 / (value + 1)
-            store(out, (row, panel * wide), value)
+                value = 2 * (product + formula.coef0)
+            store(out, place, value)
+        # A loop of its own is short enough for the processor to overlap several turns.
+        for column in range(0, len(panels) * wide if formula.kind != POLY else 0, wide):
+            value = exp(load(out, (row, column), like))
+            store(out, (row, column), 1 - 2 / (value + 1) if formula.kind == SIGMOID else value)
 
 
 @helper

@@ -12,7 +12,9 @@ from fastml._core.progress import Progress
 from fastml._core.types import Data
 from fastml.linear_model._linear import LinearClassifier
 from fastml.svm._classes import weigh_classes
-from fastml.svm._primal import PrimalSolver
+from fastml.svm._dual import Machine, Report, solve_each
+from fastml.svm._primal import LinearProblem, PrimalSolver
+from fastml.svm._springs import PRICE, REST, SIGN
 
 
 class LinearSVC(LinearClassifier):
@@ -110,20 +112,21 @@ class LinearSVC(LinearClassifier):
         classes, codes, weights, by_class = weigh_classes(
             y, sample_weight, self.class_weight, table.values.shape[0]
         )
-        fits = []
-        with (
-            Progress(self.verbose, "LinearSVC", None, "step") as progress,
-            serial_blas(table.values.shape[1]),
-        ):
-            solver = PrimalSolver(
-                table, weights, len(classes), lasso, centred, tol / 100, max_iter, self.n_jobs, progress
-            )
-            for code in range(len(classes)) if len(classes) > 2 else [1]:
-                own = codes == code
-                prices = C * (
-                    weights if len(classes) == 2 else np.where(own, weights, weights / by_class[codes])
-                )
-                fits.append(solver.solve(2.0 * own - 1, prices, hinge))
+
+        def solve(index: int, report: Report) -> Machine:
+            springs = np.zeros((REST + hinge, len(codes)))
+            springs[SIGN], springs[PRICE] = -1, weights
+            own = codes == (index if len(classes) > 2 else 1)
+            np.copyto(springs[SIGN], 1, where=own)
+            if len(classes) > 2 and self.class_weight is not None:
+                np.divide(weights, by_class[codes], out=springs[PRICE], where=~own)
+            springs[PRICE] *= C
+            return PrimalSolver(problem, springs, tol / 100, max_iter, report).solve()
+
+        problem = LinearProblem(table, weights, C, len(classes), lasso, centred, self.n_jobs)
+        blas_order = 0 if problem.resident else table.values.shape[1]
+        with Progress(self.verbose, "LinearSVC", None, "step") as progress, serial_blas(blas_order):
+            fits = solve_each(solve, len(classes) if len(classes) > 2 else 1, problem.class_jobs, progress)
         coef, intercept, n_steps, converged = zip(*fits, strict=True)
         if not all(converged):
             message = f"LinearSVC did not reach tol={tol:g} in max_iter={max_iter} steps. Raise either."

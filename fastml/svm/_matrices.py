@@ -13,6 +13,8 @@ from fastml.svm._smo import PADDING
 
 # With fewer columns, computing a value again is about as quick as fetching it from memory.
 FEWEST_CACHED_COLUMNS = 48
+# From here, copying a value across the diagonal is quicker than computing it.
+FEWEST_MIRRORED_COLUMNS = 40
 # Packed rows that meet all changed rows before the next are read: they stay in the second-level cache.
 PIECE_BYTES, MOST_PIECE_ROWS = 131_072, 512
 # More than single-precision rounding. The solver can cycle for ever on a matrix that is not symmetric.
@@ -46,33 +48,38 @@ class ComputedMatrix:
         padded[: len(chosen)] = chosen
         return self.rows.take(padded, axis=0), self.norms.take(padded)
 
-    def _pack(self, chosen: Indices) -> tuple[Array, Vector]:
+    def _pack(self, chosen: Indices) -> tuple[Matrix, Vector, Array, Vector]:
+        """Return the rows with their norms twice: as the tile's A, and in panels."""
         wide = tile_columns(self.rows.dtype)
-        rows, norms = self._take(chosen, max(wide, PADDING))
-        panels = aligned_zeros((len(rows) // wide, rows.shape[1], wide), rows.dtype)
-        panels[:] = as_panels(rows, wide)
-        return panels, norms
+        tall, long = round_up(len(chosen), TILE_ROWS), round_up(len(chosen), max(wide, PADDING))
+        rows, norms = self._take(chosen, max(tall, long))
+        panels = aligned_zeros((long // wide, rows.shape[1], wide), rows.dtype)
+        panels[:] = as_panels(rows[:long], wide)
+        return rows[:tall], norms[:tall], panels, norms[:long]
 
     def block(self, chosen: Indices) -> Matrix:
         """Return the values among `chosen`, with rows padded by finite numbers for the solver's vectors."""
-        (A, a_norms), (panels, norms) = self._take(chosen, TILE_ROWS), self._pack(chosen)
+        A, a_norms, panels, norms = self._pack(chosen)
         out = np.empty((len(A), len(norms)), A.dtype)
-        for_blocks(
-            self._fill, (A, a_norms, panels, norms, out), self.cost * len(norms), self.n_jobs, TILE_ROWS
-        )
-        return out
-
-    def _fill(
-        self, A: Matrix, a_norms: Vector, panels: Array, norms: Vector, out: Matrix, start: int, stop: int
-    ) -> None:
+        out[:, len(chosen) :] = 0
+        halved, wide = A.shape[1] >= FEWEST_MIRRORED_COLUMNS, panels.shape[2]
         step = TILE_ROWS * max(1, PIECE_BYTES // (TILE_ROWS * max(A[0].nbytes, out[0].nbytes // 4)))
-        for first in range(start, stop, step):
-            fill_values(self.formula, A, a_norms, panels, norms, out, first, min(first + step, stop))
+
+        def fill(A: Matrix, start: int, stop: int) -> None:
+            for first in range(start, stop, step):
+                last = min(first + step, stop)
+                needed = panels[: -(-last // wide)] if halved else panels
+                fill_values(self.formula, A, a_norms, needed, norms, out, first, last)
+
+        for_blocks(fill, (A,), self.cost * len(norms) / (1 + halved), self.n_jobs, TILE_ROWS)
+        if halved:
+            for_blocks(_mirror, (out[: len(chosen)],), len(chosen), self.n_jobs)
+        return out
 
     def add_rows(self, chosen: Indices, weights: Vector, sums: Vector) -> None:
         """Add `weights @ K[chosen]` to `sums`."""
         if self._packed is None:
-            self._packed = self._pack(np.arange(len(sums)))
+            self._packed = self._pack(np.arange(len(sums)))[2:]
         panels, norms = self._packed
         known = self._slots[chosen] >= 0
         fresh = chosen[~known]
@@ -88,6 +95,15 @@ class ComputedMatrix:
             _add_rows(self.formula, *rows, panels, norms, self._cache, values, sums, start, stop)
 
         for_blocks(add, (sums,), self.cost * len(fresh) + len(chosen) / 2, self.n_jobs, wide)
+
+
+@kernel
+def _mirror(values: Matrix, start: int, stop: int) -> None:
+    """Fill rows start..stop above the diagonal from below, a few columns at a time to share cache lines."""
+    for first in range(start, len(values), 16):
+        for row in range(start, min(stop, first + 16)):
+            for column in range(max(first, row + 1), min(first + 16, len(values))):
+                values[np.uintp(row), np.uintp(column)] = values[np.uintp(column), np.uintp(row)]
 
 
 @kernel

@@ -3,7 +3,7 @@
 Columns are centred on their mean under the curvatures, which separates the intercept from the weights.
 """
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from scipy.linalg.lapack import dposv
 from fastml._core.compile import kernel
 from fastml._core.sparse import SparseRows, row_cost, to_sparse_rows
 from fastml._core.table import Table, read_only
-from fastml._core.types import Matrix, Vector
+from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.conjugate import conjugate_gradients, inner
-from fastml._primitives.gram import gram, gram_row_cost
+from fastml._primitives.gram import Gram, gram, gram_row_cost, merge_grams
 from fastml._primitives.moments import column_moments
 from fastml._primitives.rows import add_scaled
 from fastml.linear_model._gradient import ERROR, error_sums
@@ -22,8 +22,9 @@ from fastml.linear_model._gradient import ERROR, error_sums
 # The Gram matrix is formed if that costs no more than this many passes over X.
 GRAM_PASSES = 40
 MOST_GRAM_COLUMNS = 4096
-# Rows with curvature are copied out if they are fewer than this share, and within this many values.
-FEW_CURVED, MOST_COPIED = 0.3, 2**25
+# Rows with curvature are copied out if they are fewer than this share: this many values at a time for the
+# Gram matrix, and all at once, if within the last figure, for the many products of conjugate gradients.
+FEW_CURVED, PIECE_VALUES, MOST_COPIED = 0.3, 2**22, 2**24
 # Conjugate gradients stop at this share of the first residual: the curved rows are about to change anyway.
 # Stiff problems need finer steps, or the rows never settle.
 RESIDUAL_SHARE, STIFF_RESIDUAL_SHARE, MOST_PRODUCTS = 0.1, 0.01, 500
@@ -58,34 +59,33 @@ def newton_step(
     X, (n_rows, n_columns) = table.values, table.values.shape
     if lasso and n_columns > MOST_GRAM_COLUMNS:
         raise ValueError(f"penalty='l1' takes at most {MOST_GRAM_COLUMNS:,} columns; X has {n_columns:,}.")
-    total, rows = float(curvatures.sum()), np.flatnonzero(curvatures)
-    if not len(rows):  # Any one row, with no say, keeps the step defined; the line search sets its length.
-        rows, total = np.arange(1), 1e-6 * float(np.abs(pulls).max()) or 1e-300
-        curvatures = np.where(np.arange(n_rows), 0, total)
-    curved = X
-    if len(rows) < min(FEW_CURVED * n_rows, MOST_COPIED / row_cost(X)):
-        curved = to_sparse_rows(X.to_scipy()[rows], "X") if isinstance(X, SparseRows) else read_only(X[rows])
-        curvatures = curvatures[rows]
-    curvatures = read_only(curvatures)
-    step, n_curved = None, curved.shape[0]
+    total, n_curved = float(curvatures.sum()), int(np.count_nonzero(curvatures))
+    if not n_curved:  # Any one row, with no say, keeps the step defined; the line search sets its length.
+        n_curved, total = 1, 1e-6 * float(np.abs(pulls).max()) or 1e-300
+        curvatures = np.zeros(n_rows)
+        curvatures[0] = total
+    step = None
     descent = -error_sums(X, read_only(pulls), np.zeros(n_columns + 1), None, None, n_jobs)[:ERROR]
     balance = centred * float(pulls.sum())
     if not (lasso or is_narrow(X)):
-        moments = column_moments(Table(curved, None, "X"), curvatures, n_jobs)
+        curved, bends = X, read_only(curvatures)
+        if n_curved < min(FEW_CURVED * n_rows, MOST_COPIED / row_cost(X)):
+            curved, bends = _take(X, curvatures, np.flatnonzero(curvatures))
+        moments = column_moments(Table(curved, None, "X"), bends, n_jobs)
         origin = moments.mean * centred
         diagonal = 1 + total * (moments.variance + (moments.mean - origin) ** 2)
-        product = partial(_hessian_times, curved, curvatures, origin, n_jobs)
+        product = partial(_hessian_times, curved, bends, origin, n_jobs)
         # Give up on products once they have cost as much as the Gram matrix, if that is an option.
-        worth = int(_gram_cost(curved) / (n_curved * row_cost(curved) + PRODUCT_COST))
+        worth = int(_gram_cost(curved) / (curved.shape[0] * row_cost(curved) + PRODUCT_COST))
         can_factor = n_columns <= MOST_GRAM_COLUMNS and worth < MOST_PRODUCTS
-        share = STIFF_RESIDUAL_SHARE if total / len(rows) * moments.variance.sum() > STIFF else RESIDUAL_SHARE
+        share = STIFF_RESIDUAL_SHARE if total / n_curved * moments.variance.sum() > STIFF else RESIDUAL_SHARE
         most = worth if can_factor else MOST_PRODUCTS
         # Scaling by the whole diagonal would spread the eigenvalues that the penalty alone holds at 1.
         scaling, target = 1 / (1 + 0.01 * diagonal), descent - balance * origin - coef
         step, _, solved = conjugate_gradients(product, target, scaling, scaling, share, most)
         step = None if can_factor and not solved else step
     if step is None:
-        summary = gram(curved, None, curvatures, n_jobs)
+        summary = _curved_gram(X, curvatures, n_curved, n_jobs)
         origin, hessian = summary.mean * centred, summary.scatter if centred else summary.about(0.0)
         descent = descent - balance * origin
         if lasso:
@@ -95,6 +95,19 @@ def newton_step(
         else:
             step = _by_factoring(hessian, descent - coef)
     return step, balance / total - inner(origin, step)
+
+
+def _take(X: Any, curvatures: Vector, rows: Indices) -> tuple[Any, Vector]:
+    taken = to_sparse_rows(X.to_scipy()[rows], "X") if isinstance(X, SparseRows) else read_only(X[rows])
+    return taken, read_only(curvatures[rows])
+
+
+def _curved_gram(X: Any, curvatures: Vector, n_curved: int, n_jobs: int | None) -> Gram:
+    if n_curved >= FEW_CURVED * X.shape[0]:
+        return gram(X, None, read_only(curvatures), n_jobs)
+    rows, step = np.flatnonzero(curvatures), int(1 + PIECE_VALUES / row_cost(X))
+    pieces = (_take(X, curvatures, rows[first : first + step]) for first in range(0, n_curved, step))
+    return reduce(merge_grams, (gram(piece, None, bends, n_jobs) for piece, bends in pieces))
 
 
 def _hessian_times(

@@ -9,7 +9,7 @@ from fastml._core.types import Matrix, Vector
 from fastml._primitives.panels import Frame, place_rows
 from fastml.svm._kernels import LINEAR, Formula
 from fastml.svm._matrices import ComputedMatrix
-from fastml.svm._smo import COEF, HIGH, LOW, POSITION, RESIDUAL, find_intercept, optimise
+from fastml.svm._smo import COEF, HIGH, LOW, POSITION, RESIDUAL, SOFTNESS, find_intercept, optimise
 
 # Epochs between looks at the number of support vectors.
 TRIAL_EPOCHS = 2
@@ -23,7 +23,7 @@ class RowProducts:
         self.values = ComputedMatrix(Formula(LINEAR, 1, 0.0), placed, norms, 0, n_jobs).block(
             np.arange(len(X))
         )
-        self.rows, self.mean, self.squares = placed, mean, self.values.diagonal()[: len(X)].copy()
+        self.rows, self.mean = placed, mean
 
 
 class PairAscent:
@@ -36,8 +36,7 @@ class PairAscent:
         limits = signs * (prices if hinge else np.where(prices > 0, np.inf, 0))
         self.state = np.zeros((POSITION + 1, products.values.shape[1]))
         self.state[[LOW, HIGH, RESIDUAL], :count] = np.minimum(limits, 0), np.maximum(limits, 0), signs
-        softness = 0 if hinge else 0.5 / np.where(prices > 0, prices, 1)
-        np.fill_diagonal(products.values[:count, :count], products.squares + softness)
+        self.state[SOFTNESS, :count] = 0 if hinge else 0.5 / np.where(prices > 0, prices, 1)
 
     def run(self, tol: float, most_epochs: float) -> None:
         """Go on until no two margins are `tol` apart from where their forces want them."""

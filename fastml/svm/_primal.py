@@ -1,8 +1,9 @@
 """Newton's method for linear support vector machines, whose rows act as the springs of `_springs`."""
 
+import threading
+
 import numpy as np
 
-from fastml._core.progress import Progress
 from fastml._core.sparse import SparseRows
 from fastml._core.table import Table, read_only
 from fastml._core.types import Matrix, Vector
@@ -11,10 +12,11 @@ from fastml._primitives.gram import out_of_range
 from fastml._primitives.moments import column_moments
 from fastml._primitives.product import multiply
 from fastml.svm._coordinates import CoordinateAscent
+from fastml.svm._dual import Machine, Report
 from fastml.svm._newton_step import STIFF, is_narrow, newton_step
 from fastml.svm._pairs import PairAscent, RowProducts
-from fastml.svm._small import CALL_STEPS, SMALL_WORK, minimise_small
-from fastml.svm._springs import CAP, CURVATURE, FORCE, PULL, REST, SIGN, SLACK, STIFFNESS, advance, pull
+from fastml.svm._resident import MOST_COLUMNS, MOST_VALUES, Newton, minimise_resident
+from fastml.svm._springs import CURVATURE, PRICE, PULL, REST, SIGN, SLACK, advance, pull
 
 # Each round of multipliers is stiffer, and so nearer the hinge, up to where Newton steps lose their digits.
 STIFFENING, MOST_STIFFNESS = 4.0, 1e6
@@ -25,164 +27,200 @@ MOST_EPOCHS, MOST_HINGE_EPOCHS = 100, 1000
 # Below this, rounding is what keeps the duality gap open.
 LEAST_VIOLATION = 1e-12
 # The rows' dot products are kept for tables within these limits.
-MOST_PAIRED_ROWS, FEWEST_PAIRED_COLUMNS = 2048, 32
+MOST_PAIRED_ROWS, FEWEST_PAIRED_COLUMNS = 2048, 128
+# With fewer values, a class is fitted before another thread has woken up.
+FEWEST_SHARED_VALUES = 15_000
 
 
-class PrimalSolver:
-    """Fits one class after another on the same table."""
+class LinearProblem:
+    """What the fits of all classes share."""
 
     def __init__(
         self,
         table: Table,
         weights: Vector,
+        C: float,
         n_classes: int,
         lasso: bool,
         centred: bool,
-        tol: float,
-        max_iter: int,
         n_jobs: int | None,
-        progress: Progress,
     ) -> None:
-        moments = column_moments(table, read_only(weights), n_jobs)
-        if (extreme := out_of_range(moments.mean, moments.variance)).any():
-            raise ValueError(f"X, {table.column(int(extreme.argmax()))}, is too large or small to square.")
-        self.table, self.lasso, self.centred, self.tol = table, lasso, centred, max(tol, 1e-14)
-        self.mean = moments.mean
-        self.row_spread = float(moments.variance.sum())
-        self.row_squares = self.row_spread + inner(self.mean, self.mean)
-        self.max_iter, self.n_jobs, self.progress = max_iter, n_jobs, progress
         X, (n_rows, n_columns) = table.values, table.values.shape
-        self.narrow, self.origin, self.columns = lasso or is_narrow(X), self.mean * centred, None
-        if (
-            not (lasso or isinstance(X, SparseRows))
-            and (n_rows + n_columns) * (n_columns + 4) ** 2 < SMALL_WORK
-        ):
-            self.columns = np.empty((n_columns + 1, n_rows))
-            self.columns[0], self.columns[1:] = centred, X.T - self.origin[:, None]
+        dense = not (lasso or isinstance(X, SparseRows))
+        self.resident = dense and n_rows * n_columns <= MOST_VALUES and n_columns <= MOST_COLUMNS
+        self.mean, variance = _mean_and_variance(table, weights, self.resident, n_jobs)
+        self.table, self.lasso, self.centred, self.row_spread = table, lasso, centred, float(variance.sum())
+        self.narrow, self.origin = lasso or is_narrow(X), self.mean * centred
         # With more classes, more fits share the products, and each has fewer support vectors.
-        few = (
-            n_rows <= min(MOST_PAIRED_ROWS, (2 + n_classes) * n_columns)
-            and n_columns >= FEWEST_PAIRED_COLUMNS
-        )
-        paired = few and centred and not (lasso or isinstance(X, SparseRows))
+        few = n_rows <= min(MOST_PAIRED_ROWS, (1 + n_classes / 2) * n_columns)
+        paired = dense and centred and few and n_columns >= FEWEST_PAIRED_COLUMNS
         self.products = RowProducts(X, self.mean, n_jobs) if paired else None
+        self._weights, self._C, self._lock = weights, C, threading.Lock()
+        self._newton: Newton | None = None
+        # Classes on threads of their own each hold their springs, which suits only small tables.
+        by_class = n_classes > 2 and (paired or self.resident) and X.size >= FEWEST_SHARED_VALUES
+        self.class_jobs, self.n_jobs = (n_jobs, 1) if by_class else (1, n_jobs)
 
-    def solve(self, signs: Vector, prices: Vector, hinge: bool) -> tuple[Vector, float, int, bool]:
+    def newton(self) -> Newton:
+        """Return one fit's arrays for compiled steps."""
+        with self._lock:
+            if self._newton is None:
+                curvatures = 2 * (self._C * self._weights)
+                self._newton = Newton.of(self.table.values, self.origin, self.centred, curvatures)
+        return self._newton.another()
+
+    def scores(self, coef: Vector, intercept: float) -> Vector:
+        """Return `X @ coef + intercept`."""
+        return multiply(self.table.values, coef[None], np.array([intercept]), np.float64, self.n_jobs)[0][
+            :, 0
+        ]
+
+
+def _mean_and_variance(
+    table: Table, weights: Vector, small: bool, n_jobs: int | None
+) -> tuple[Vector, Vector]:
+    """Return each column's, refusing values that are not finite or cannot be squared."""
+    if small:  # NumPy does well enough here, and spares the first call a compilation.
+        with np.errstate(all="ignore"):
+            shares = weights / weights.sum()
+            mean = np.einsum("i,ij", shares, table.values)
+            gaps = table.values - mean
+            variance = np.einsum("i,ij", shares, np.square(gaps, out=gaps))
+        if not out_of_range(mean, variance).any():
+            return mean, variance
+    moments = column_moments(table, read_only(weights), n_jobs)
+    if (extreme := out_of_range(moments.mean, moments.variance)).any():
+        raise ValueError(f"X, {table.column(int(extreme.argmax()))}, is too large or small to square.")
+    return moments.mean, moments.variance
+
+
+class PrimalSolver:
+    """Fits one class. `springs` come with their prices and signs."""
+
+    def __init__(
+        self, problem: LinearProblem, springs: Matrix, tol: float, max_iter: int, report: Report
+    ) -> None:
+        self.problem, self.springs, self.hinge = problem, springs, len(springs) > REST
+        self.tol, self.max_iter, self.report = max(tol, 1e-14), max_iter, report
+        self.prices, self.signs, self.slack = springs[PRICE], springs[SIGN], springs[SLACK]
+        self.coef, self.intercept, self.n_steps = np.zeros(len(problem.mean)), 0.0, 0
+        self.slack[:] = 1
+        self._newton: Newton | None = None
+
+    def solve(self) -> Machine:
         """Return the weights, the intercept, the number of steps, and whether they converged."""
-        self.coef, self.intercept, self.n_steps = np.zeros(self.table.values.shape[1]), 0.0, 0
-        self.springs = springs = np.zeros((CURVATURE + 1, len(signs)))
-        self.signs, self.slack, self.forces = springs[SIGN], springs[SLACK], springs[FORCE]
-        springs[SIGN], springs[SLACK], springs[CAP] = signs, 1.0, prices if hinge else np.inf
-        if self._start_in_dual(prices, hinge):
-            converged = True
-        elif hinge:
-            converged = self._tighten(prices)
-        else:
-            converged = self._stiffen(prices)
-        return self.coef, self.intercept, self.n_steps, converged
+        converged = self._start_in_dual() or (self._tighten() if self.hinge else self._stiffen())
+        return Machine(self.coef, self.intercept, self.n_steps, converged)
 
-    def _start_in_dual(self, prices: Vector, hinge: bool) -> bool:
+    def _count(self, steps: int) -> None:
+        self.n_steps += steps
+        self.report(steps, None)
+
+    def _start_in_dual(self) -> bool:
         """Try the dual method that suits the table, if one does; say whether it reached the optimum."""
-        X, most_epochs = self.table.values, MOST_HINGE_EPOCHS if hinge else MOST_EPOCHS
-        if self.products is not None:
-            return self._ascend(
-                PairAscent(self.products, self.signs, prices, hinge), most_epochs, prices, hinge
-            )
+        problem, X, rows = self.problem, self.problem.table.values, (self.signs, self.prices, self.hinge)
+        if problem.products is not None:
+            return self._ascend(PairAscent(problem.products, *rows))
         # On tall dense tables few rows keep any curvature, which makes Newton steps the cheaper.
-        if self.narrow or not (hinge or isinstance(X, SparseRows) or X.shape[0] <= X.shape[1]):
+        if problem.narrow or not (self.hinge or isinstance(X, SparseRows) or X.shape[0] <= X.shape[1]):
             return False
-        ascent = CoordinateAscent(X, self.signs, prices, hinge, self.centred * (self.row_squares or 1.0))
-        return self._ascend(ascent, most_epochs, prices, hinge)
+        row_squares = problem.row_spread + inner(problem.mean, problem.mean)
+        return self._ascend(CoordinateAscent(X, *rows, problem.centred * (row_squares or 1.0)))
 
-    def _ascend(
-        self, ascent: CoordinateAscent | PairAscent, most_epochs: int, prices: Vector, hinge: bool
-    ) -> bool:
+    def _ascend(self, ascent: CoordinateAscent | PairAscent) -> bool:
         """Run rounds of ascent, each counted as a step; say whether they closed the duality gap."""
+        problem, prices, most_epochs = (
+            self.problem,
+            self.prices,
+            MOST_HINGE_EPOCHS if self.hinge else MOST_EPOCHS,
+        )
         violation, best = ascent.first_tol, float(prices.sum())
         while ascent.epochs < most_epochs and self.n_steps < self.max_iter and violation > LEAST_VIOLATION:
             ascent.run(violation, most_epochs)
             coef, intercept, forces = ascent.coef, ascent.intercept, ascent.forces
-            slack = 1 - self.signs * self._scores(coef, intercept)
-            loss = inner(prices, np.maximum(slack, 0) ** (1 if hinge else 2))
-            objective = loss + inner(coef, coef) / 2
-            gap = (
-                loss
-                - inner(forces, slack)
-                + (0 if hinge else inner(forces, forces / prices.clip(1e-300)) / 4)
+            slack = 1 - self.signs * problem.scores(coef, intercept)
+            loss = inner(prices, np.maximum(slack, 0) ** (1 if self.hinge else 2))
+            objective, gap = loss + inner(coef, coef) / 2, loss - inner(forces, slack)
+            gap += 0 if self.hinge else inner(forces, forces / prices.clip(1e-300)) / 4
+            gap += (
+                problem.centred
+                * abs(ascent.imbalance)
+                * (1 + abs(intercept) + abs(inner(coef, problem.mean)))
             )
-            gap += self.centred * abs(ascent.imbalance) * (1 + abs(intercept) + abs(inner(coef, self.mean)))
-            self.n_steps += 1
-            self.progress.advance(objective=objective)
+            self._count(1)
             converged = gap <= self.tol * objective
             if converged or objective < best:
                 best, self.coef, self.intercept = objective, coef.copy(), intercept
-                self.slack[:], self.forces[:] = slack, forces
+                self.slack[:], self.springs[PULL] = slack, self.signs * forces
             if converged:
                 return True
             violation /= 4
         return False
 
-    def _scores(self, coef: Vector, intercept: float) -> Vector:
-        return multiply(self.table.values, coef[None], np.array([intercept]), np.float64, self.n_jobs)[
-            0
-        ].ravel()
-
-    def _stiffen(self, prices: Vector) -> bool:
+    def _stiffen(self) -> bool:
         """Minimise the squared hinge. On stiff springs a step settles few rows, so start soft."""
-        share = 1.0 if self.narrow else self._soft_share(prices)
+        share = 1.0
+        if not self.problem.narrow:  # The share of the prices at which no row is yet stiff.
+            share = max(
+                STIFF / max(STIFF, 2 * self.problem.row_spread * self.prices.max()), 1 / MOST_STIFFNESS
+            )
         while share < 1:
-            self._minimise(2 * share * prices, ROUGH_TOL)
+            self._minimise(2 * share, ROUGH_TOL)
             share *= STIFFENING**2
-        return self._minimise(2 * prices, self.tol)
+        return self._minimise(2.0, self.tol)
 
-    def _soft_share(self, prices: Vector) -> float:
-        """Return the share of the prices at which no row is yet stiff."""
-        return max(STIFF / max(STIFF, 2 * self.row_spread * prices.max()), 1 / MOST_STIFFNESS)
-
-    def _tighten(self, prices: Vector) -> bool:
-        stiffness = 0.5
-        while True:
-            self.springs[REST] = self.forces
-            if not self._minimise(stiffness * prices, self.tol / 100):
-                return False
-            pull(self.springs)
-            loss = inner(prices, np.maximum(self.slack, 0))
+    def _tighten(self) -> bool:
+        springs, stiffness = self.springs, 0.5
+        forces = np.abs(springs[PULL], out=springs[REST])
+        while self._minimise(stiffness, self.tol / 100):
+            pull(springs, stiffness)
+            np.abs(springs[PULL], out=forces)
+            loss = inner(self.prices, np.maximum(self.slack, 0))
             # With w balancing the forces, this is the duality gap.
-            if loss - inner(self.forces, self.slack) <= self.tol * (loss + inner(self.coef, self.coef) / 2):
+            if loss - inner(forces, self.slack) <= self.tol * (loss + inner(self.coef, self.coef) / 2):
                 return True
             stiffness = min(STIFFENING * stiffness, MOST_STIFFNESS)
+        return False
 
-    def _minimise(self, stiffness: Vector, tol: float) -> bool:
-        self.springs[STIFFNESS] = stiffness
+    def _minimise(self, stiffness: float, tol: float) -> bool:
         while self.n_steps < self.max_iter:
-            if self.columns is not None and self._take_small_steps(self.columns, tol):
+            if self.problem.resident and self._take_resident_steps(stiffness, tol):
                 return True
-            if self.n_steps < self.max_iter and self._take_step(tol):
+            if self.n_steps < self.max_iter and self._take_step(stiffness, tol):
                 return True
         return False
 
-    def _take_small_steps(self, columns: Matrix, tol: float) -> bool:
-        point = np.concatenate(([self.intercept + self.origin @ self.coef], self.coef))
-        work = np.empty((len(point) + 1, len(point))), np.empty(len(self.signs))
-        most = min(CALL_STEPS, self.max_iter - self.n_steps)
-        count, converged = minimise_small(columns, self.springs, point, tol, most, *work)
-        self.coef, self.intercept = point[1:], point[0] - self.origin @ point[1:]
-        self.n_steps += count
-        self.progress.advance(count)
+    def _take_resident_steps(self, stiffness: float, tol: float) -> bool:
+        """Step until converged, which is returned, or out of steps, or at one that needs `_take_step`."""
+        newton = self._newton = self._newton or self.problem.newton()
+        origin, count, most, converged = self.problem.origin, 0, 0, False
+        point = np.concatenate(([self.intercept + origin @ self.coef], self.coef))
+        while count == most and not converged and self.n_steps < self.max_iter:
+            most = min(newton.call_steps(), self.max_iter - self.n_steps)
+            count, converged = minimise_resident(newton, self.springs, stiffness, point, tol, most)
+            self._count(count)
+        self.coef, self.intercept = point[1:], point[0] - origin @ point[1:]
         return converged
 
-    def _take_step(self, tol: float) -> bool:
-        springs, coef = self.springs, self.coef
-        objective = pull(springs) + (np.abs(coef).sum() if self.lasso else inner(coef, coef) / 2)
-        step, shift = newton_step(
-            self.table, coef, springs[PULL], springs[CURVATURE], self.lasso, self.centred, self.n_jobs
+    def _take_step(self, stiffness: float, tol: float) -> bool:
+        problem, springs, coef = self.problem, self.springs, self.coef
+        objective = pull(springs, stiffness) + (
+            np.abs(coef).sum() if problem.lasso else inner(coef, coef) / 2
         )
-        if self.lasso:  # The chord of the penalty bounds it from above, as far as a full step.
+        step, shift = newton_step(
+            problem.table,
+            coef,
+            springs[PULL],
+            springs[CURVATURE],
+            problem.lasso,
+            problem.centred,
+            problem.n_jobs,
+        )
+        if problem.lasso:  # The chord of the penalty bounds it from above, as far as a full step.
             penalty = np.abs(coef + step).sum() - np.abs(coef).sum(), 0.0, 1.0
         else:
             penalty = inner(coef, step), inner(step, step), np.inf
-        length, gain = advance(springs, self._scores(step, shift), *penalty)
+        length, gain = advance(springs, stiffness, problem.scores(step, shift), *penalty)
         self.coef, self.intercept = coef + length * step, self.intercept + length * shift
-        self.n_steps += 1
-        self.progress.advance(objective=objective)
+        self._count(1)
         return gain <= tol * objective

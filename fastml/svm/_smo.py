@@ -16,7 +16,8 @@ from fastml._primitives.lanes import fma, largest, maximum, repeat, select, smal
 #: Rows are padded to a multiple of this: two of the widest registers.
 PADDING = 16
 # The rows of `state`. Raising a coefficient gains RESIDUAL + UP, and lowering it costs RESIDUAL + DOWN.
-COEF, LOW, HIGH, RESIDUAL, UP, DOWN, DIAGONAL, POSITION = range(8)
+# SOFTNESS counts as added to the kernel's diagonal.
+COEF, LOW, HIGH, RESIDUAL, UP, DOWN, DIAGONAL, SOFTNESS, POSITION = range(9)
 # Stands in for a curvature of zero or less, as between equal rows: the step then runs to a bound.
 FLAT = 1e-100
 
@@ -78,7 +79,7 @@ def _find_partner(K: Matrix, state: Matrix, raised: int, slope: float, tol: floa
     for at in range(0, state.shape[1], width(best)):
         gap = slope - load(state, (RESIDUAL, at), best) - load(state, (DOWN, at), best)
         curvature = fma(
-            load(K, (raised, at), best), -2, load(state, (DIAGONAL, at), best) + K[raised, raised]
+            load(K, (raised, at), best), -2, load(state, (DIAGONAL, at), best) + state[DIAGONAL, raised]
         )
         # Between equal rows, a gap that is only rounding would otherwise promise the largest gain.
         gain = select(gap > tol / 8, gap * gap / maximum(curvature, FLAT), 0)
@@ -92,7 +93,7 @@ def optimise(K: Matrix, state: Matrix, count: int, epsilon: float, tol: float, m
     """Step until no gap in slope exceeds `tol`; return the number of steps. Padding has bounds of zero."""
     for i in range(state.shape[1]):
         state[UP, i], state[DOWN, i] = slope_offsets(state[COEF, i], state[LOW, i], state[HIGH, i], epsilon)
-        state[DIAGONAL, i], state[POSITION, i] = K[i, i] if i < count else 0, i
+        state[DIAGONAL, i], state[POSITION, i] = K[i, i] + state[SOFTNESS, i] if i < count else 0, i
     i = j = 0
     step = 0.0
     for done in range(most_steps + 1):
@@ -109,6 +110,8 @@ def optimise(K: Matrix, state: Matrix, count: int, epsilon: float, tol: float, m
         step = min((slope - state[RESIDUAL, j] - state[DOWN, j]) / curvature, min(room_i, room_j))
         state[COEF, i] = top if step >= room_i * (1 - 1e-14) else state[COEF, i] + step
         state[COEF, j] = bottom if step >= room_j * (1 - 1e-14) else state[COEF, j] - step
+        state[RESIDUAL, i] -= step * state[SOFTNESS, i]
+        state[RESIDUAL, j] += step * state[SOFTNESS, j]
         for k in (i, j):
             state[UP, k], state[DOWN, k] = slope_offsets(
                 state[COEF, k], state[LOW, k], state[HIGH, k], epsilon

@@ -1,60 +1,68 @@
 """The loss of a linear machine, row by row, and its least value along a line.
 
-With u = 1 - y * (w·x + b), a row pulls on w with the force `clip(stiffness * u + rest, 0, cap)`. The squared
-hinge has stiffness 2C and no cap. The hinge is reached by the method of multipliers: the cap is C, and each
-round starts from the last one's forces as `rest`. Only rows between the limits have curvature.
+With u = 1 - y * (w·x + b), a row pulls on w with the force `clip(stiffness * price * u + rest, 0, cap)`. The
+squared hinge has stiffness 2, no rest and no cap. The hinge is reached by the method of multipliers: the cap
+is the price, and each round's `rest` is the last one's force. Only rows between the limits have curvature.
 """
 
 import numpy as np
 
 from fastml._core.compile import helper, kernel
 from fastml._core.types import Matrix, Vector
+from fastml._primitives.access import entry
 
-# The rows of `springs`, which has a column for each row of X. SLACK is u, and PULL is FORCE with its SIGN.
-STIFFNESS, REST, CAP, SIGN, SLACK, FORCE, PULL, CURVATURE = range(8)
+# The rows of `springs`, which has a column for each row of X. SLACK is u, and PULL is the force with its
+# SIGN. Only the hinge has the last row.
+PRICE, SIGN, SLACK, PULL, CURVATURE, REST = range(6)
 LINE_STEPS = 60
 
 
+@helper
+def _stretch(springs: Matrix, row: int, stiffness: float, moved: float) -> tuple[float, float, float]:
+    """Return a row's force without limits and with them, and its curvature, once its slack has `moved`."""
+    price, hinge = entry(springs, (PRICE, row)), len(springs) > REST
+    rest, cap = (entry(springs, (REST, row)), price) if hinge else (0.0, np.inf)
+    free = stiffness * price * (entry(springs, (SLACK, row)) - moved) + rest
+    force = free if free > 0 else 0.0
+    return free, force if force < cap else cap, stiffness * price if (free > 0) & (free < cap) else 0.0
+
+
 @kernel(reassociate=True)
-def pull(springs: Matrix) -> float:
-    """Write each row's FORCE, PULL and CURVATURE; return the energy of them all."""
+def pull(springs: Matrix, stiffness: float) -> float:
+    """Write each row's PULL and CURVATURE; return the energy of them all."""
     energy = 0.0
     for row in range(springs.shape[1]):
-        stiffness, cap = springs[STIFFNESS, row], springs[CAP, row]
-        free = stiffness * springs[SLACK, row] + springs[REST, row]
-        springs[FORCE, row] = force = min(max(free, 0.0), cap)
+        free, force, springs[CURVATURE, row] = _stretch(springs, row, stiffness, 0.0)
         springs[PULL, row] = springs[SIGN, row] * force
-        springs[CURVATURE, row] = stiffness * ((free > 0) & (free < cap))
-        energy += force * (free - force / 2) / max(stiffness, 1e-300)
+        energy += force * (free - force / 2) / (stiffness * springs[PRICE, row] + 1e-300)
     return energy
 
 
 @helper(reassociate=True, inline=False)
-def _along_line(springs: Matrix, change: Vector, length: float) -> tuple[float, float]:
+def _along_line(springs: Matrix, stiffness: float, change: Vector, length: float) -> tuple[float, float]:
     """Return the energy's slope and curvature after `length` times the change in the scores."""
     slope = curvature = 0.0
     for row in range(len(change)):
-        stiffness, cap, rise = springs[STIFFNESS, row], springs[CAP, row], springs[SIGN, row] * change[row]
-        free = stiffness * (springs[SLACK, row] - length * rise) + springs[REST, row]
-        slope -= min(max(free, 0.0), cap) * rise
-        curvature += stiffness * ((free > 0) & (free < cap)) * rise * rise
+        rise = springs[SIGN, row] * change[row]
+        _, force, own = _stretch(springs, row, stiffness, length * rise)
+        slope, curvature = slope - force * rise, curvature + own * rise * rise
     return slope, curvature
 
 
 @kernel
 def advance(
-    springs: Matrix, change: Vector, along: float, bend: float, longest: float
+    springs: Matrix, stiffness: float, change: Vector, along: float, bend: float, longest: float
 ) -> tuple[float, float]:
     """Move SLACK to where the objective's slope is near zero; return the length, and an estimate of the gain.
 
     A full step adds `change` to the scores. `along` and `bend` are the penalty's slope and curvature.
     """
-    start = along + _along_line(springs, change, 0.0)[0]
+    start = along + _along_line(springs, stiffness, change, 0.0)[0]
     if not start < 0:
         return 0.0, 0.0
     low, length, high = 0.0, 1.0, longest
     for _ in range(LINE_STEPS):
-        slope, curvature = _along_line(springs, change, length)
+        slope, curvature = _along_line(springs, stiffness, change, length)
         slope, curvature = slope + along + length * bend, curvature + bend
         low, high = (length, high) if slope < 0 else (low, length)
         if abs(slope) <= -1e-3 * start or low == high:

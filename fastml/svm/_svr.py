@@ -10,6 +10,7 @@ from fastml._core.targets import check_targets, check_weights
 from fastml._core.types import Data, Vector
 from fastml.metrics._scored import Regressor
 from fastml.svm._base import KernelMachine
+from fastml.svm._dual import first_state
 
 
 class SVR(Regressor, KernelMachine):
@@ -100,7 +101,7 @@ class SVR(Regressor, KernelMachine):
         bounds = np.full(n_rows, C) if weights is None else C * weights[rows]
         targets = targets[rows]
         origin, spread = np.median(targets), float(np.ptp(targets))
-        problem = (np.arange(len(rows)), targets - origin, -bounds, bounds)
+        problem = (np.arange(len(rows)), first_state(targets - origin, -bounds, bounds))
         # Targets in tiny units would all be within `tol` before the first step.
         unit = min(spread or 1.0, 1.0)
         (machine,), fitted = self._solve(table, rows, lambda _: problem, 1, bounds.max(), epsilon, unit)

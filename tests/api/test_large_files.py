@@ -36,7 +36,11 @@ def folder(tmp_path_factory):
 def fit_and_check(name, path):
     X = np.memmap(path, float, "r").reshape(-1, 100)
     block = np.array(X[:100_000])
-    y = (np.arange(len(block)) % 2) if name in ("LogisticRegression", "Perceptron") else block @ SLOPES
+    y = (
+        (np.arange(len(block)) % 2)
+        if name in ("LinearSVC", "LogisticRegression", "Perceptron")
+        else block @ SLOPES
+    )
     model = make(name, n_clusters=2).fit(X, np.tile(y, 50))
     if name == "StandardScaler":
         np.testing.assert_allclose(model.scale_, block.std(axis=0))
@@ -59,6 +63,7 @@ def fit_and_check(name, path):
         "GradientDescentRegressor",
         "KMeans",
         "LinearRegression",
+        "LinearSVC",
         "LogisticRegression",
         "MinMaxScaler",
         "PCA",

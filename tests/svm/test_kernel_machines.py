@@ -129,6 +129,27 @@ def test_threads_cache_and_layout_change_no_bit(n_classes):
     np.testing.assert_array_equal(one.decision_function(X[7:8]), scores[7:8])
 
 
+@pytest.mark.parametrize("n_rows", [47, 130])
+def test_long_rows_give_the_precomputed_fit(n_rows):
+    X, y, _ = noisy(n_rows, 50)
+    X += 1e6
+    gram = np.exp(-cdist(X, X, "sqeuclidean") / (50 * X.var()))
+    expected = SVR(kernel="precomputed", tol=1e-9).fit(gram, y).predict(gram)
+    np.testing.assert_allclose(SVR(tol=1e-9).fit(X, y).predict(X), expected, atol=1e-7)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "error"), [({}, 2e-5), ({"C": 1e4}, 1e-9), ({"gamma": 1e4}, 1e-9)], ids=str
+)
+def test_float32_rows_lose_digits_only_where_few_are_at_stake(options, error):
+    X, y, _ = noisy(400)
+    X = (X + 300).astype(np.float32)
+    model = SVR(**options).fit(X, y)
+    values = np.exp(-model.kernel_[1] * cdist(X, model.support_vectors_, "sqeuclidean"))
+    np.testing.assert_allclose(model.predict(X), values @ model.dual_coef_[0] + model.intercept_, atol=error)
+
+
 def test_no_support_vectors():
     model = SVR(epsilon=5).fit([[0], [1]], [1, 3])
     assert (len(model.support_), model.predict([[9]])) == (0, 2)

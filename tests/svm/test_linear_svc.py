@@ -8,8 +8,8 @@ from sklearn.utils.estimator_checks import check_estimator
 from fastml.svm import SVC, LinearSVC
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
-# One for each dense method: compiled steps, the Gram matrix, pairs alone, and pairs then Newton steps.
-SHAPES = {"normal": (400, 6), "tall": (3000, 30), "wide": (60, 200), "square": (150, 40)}
+# Each dense method: compiled steps on few columns and more, pairs alone, and pairs then Newton steps.
+SHAPES = {"normal": (400, 6), "tall": (3000, 30), "wide": (60, 200), "square": (250, 128)}
 
 
 def table(kind):
@@ -53,6 +53,29 @@ def test_the_default_tolerance_is_near_the_optimum(kind, loss):
     assert objective(LinearSVC(loss=loss).fit(X, y)) <= objective(
         LinearSVC(loss=loss, tol=1e-7).fit(X, y)
     ) * (1 + 2e-6)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_a_table_too_large_to_copy_gives_the_same_fit(loss, monkeypatch):
+    X, y = table("tall")
+    expected = LinearSVC(loss=loss, tol=1e-7).fit(X, y).coef_
+    monkeypatch.setattr("fastml.svm._primal.MOST_VALUES", 0)
+    monkeypatch.setattr("fastml.svm._newton_step.PIECE_VALUES", 5000)
+    np.testing.assert_allclose(LinearSVC(loss=loss, tol=1e-7).fit(X, y).coef_, expected, atol=1e-4)
+
+
+def test_a_huge_row_that_leaves_the_margin_leaves_no_trace():
+    X, y = table("tall")
+    expected = LinearSVC(tol=1e-8).fit(X, y)
+    model = LinearSVC(tol=1e-8).fit(np.r_[X, 1e4 * expected.coef_], np.r_[y, 1])
+    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["tall", "square"])
+def test_classes_on_threads_give_the_same_bits(kind):
+    X, _ = table(kind)
+    y = X[:, :5].argmax(axis=1)
+    np.testing.assert_array_equal(LinearSVC(n_jobs=1).fit(X, y).coef_, LinearSVC(n_jobs=4).fit(X, y).coef_)
 
 
 def test_the_hinge_agrees_with_the_dual_solver():
