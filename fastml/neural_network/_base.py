@@ -10,7 +10,7 @@ from fastml._core.parameters import check_choice, check_flag, check_integer, che
 from fastml._core.table import Table, check_table
 from fastml._core.targets import check_weights
 from fastml._core.types import Data, Indices, Matrix, Vector
-from fastml._primitives.moments import Moments, column_moments
+from fastml._primitives.moments import column_moments
 from fastml.neural_network._bends import bend, find_bends
 from fastml.neural_network._fitted import _FittedNetwork, publish
 from fastml.neural_network._forward import predict
@@ -183,9 +183,8 @@ class _MLP(_FittedNetwork):
                 f"{X.dtype}. Multiply them by a large number."
             )
         if standardize and not is_linear(network):
-            seen = Moments(*earlier["_columns_"]["inputs"]) if "_columns_" in earlier else None
-            n_seen = earlier.get("t_") or len(order)  # L-BFGS does not count its rows.
-            bends = find_bends(X, order, moments, seen, n_seen, earlier.get("bends_"))
+            targets = problem.targets if problem.output in ("identity", "exp") else None
+            bends = find_bends(X, targets, order, moments, earlier)
         if bends is not None:
             X = bend(X, bends, hide=True)
             moments = column_moments(Table(X, table.names, "X"), weights, self.n_jobs, skip_nan=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastml._core.estimator import Estimator
 from fastml._core.types import Array, Data, Matrix, Vector
+from fastml.neural_network._bends import check_bends
 from fastml.neural_network._forward import predict
 from fastml.neural_network._network import UNITS, Network, copy_network, empty_network, weight_matrices
 
@@ -67,7 +68,8 @@ class _FittedNetwork(Estimator):
 
     def _outputs(self, X: Data) -> Matrix:
         table = self._check_input(X)
-        return predict(*self._network(table.values.dtype), self.bends_, table, self.n_jobs)
+        bends = check_bends(self.bends_, self.n_features_in_)
+        return predict(*self._network(table.values.dtype), bends, table, self.n_jobs)
 
     def _migrate(self, stored: int) -> None:
         if stored == 1:

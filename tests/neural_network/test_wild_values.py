@@ -56,11 +56,73 @@ def test_validation_rows_are_bent_too():
     assert model.best_validation_score_ == pytest.approx(model.score(table[1000:], Y[1000:]))
 
 
-def test_far_values_that_carry_the_answer_keep_it():
-    incomes = np.exp(3 * X[:, :1])
-    model = network().fit(incomes, incomes[:, 0])
-    assert model.bends_ is not None
-    assert model.score(incomes, incomes[:, 0]) > 0.98
+def stream(model, table, y, size):
+    for start in range(0, len(table), size):
+        model.partial_fit(table[start : start + size], y[start : start + size])
+    return model
+
+
+def test_far_values_that_the_target_follows_keep_their_scale():
+    table = spoilt([700], 1000)
+    y = table[:, 0] + X[:, 1]
+    between = spoilt(slice(None), np.linspace(0, 1000, len(X)))
+    assert network().fit(table, y).score(between, between[:, 0] + X[:, 1]) > 0.98
+    for size in (1, 100):
+        assert stream(network(), table[:800], y[:800], size).bends_ is None
+        assert stream(network(), table[:800], Y[:800], size).bends_ is not None
+
+
+def test_long_tails_and_clusters_are_left_alone():
+    rng = np.random.default_rng(0)
+    rare, common = rng.random((2, len(X))) < [[0.1], [0.3]]
+    a, b, c = X.T
+    table = np.column_stack(
+        [
+            np.exp(2 * a),
+            rare * np.exp(1.5 * b),
+            np.where(common, 1000, 1) * c,
+            a + 100 * common,
+            b + 1e3 * rare,
+        ]
+    )
+    assert network(max_iter=1).fit(table, Y).bends_ is None
+    assert network(MLPClassifier, max_iter=1).fit(table, Y > 0).bends_ is None
+
+
+def test_a_stream_that_moves_or_wakes_is_left_alone():
+    moved = spoilt(slice(700, None), X[700:, 0] + 1000)
+    pixel = spoilt(slice(None), 0)
+    pixel[[5, 300], 0] = 2, 255
+    for table in (moved, pixel):
+        assert stream(network(), table, Y, 100).bends_ is None
+
+
+def test_a_bend_goes_when_later_rows_fill_the_gap():
+    model = network().partial_fit(spoilt([7], 1000), Y)
+    first = model.bends_
+    np.testing.assert_allclose(model.partial_fit(X, Y).bends_, first)
+    assert model.partial_fit(X * [1000, 1, 1], Y).bends_ is None
+
+
+@pytest.mark.parametrize(("unit", "origin"), [(1e-9, 0), (1e12, 0), (1, 1.7e9)])
+def test_units_and_origin_change_nothing(unit, origin):
+    table = spoilt(slice(None, None, 20), -999)
+    moved = table * unit + origin
+    wanted = network(max_iter=2).fit(table, Y).predict(table)
+    np.testing.assert_allclose(network(max_iter=2).fit(moved, Y).predict(moved), wanted, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "bends",
+    [[[3, 0, 1, 1]], [[-1, 0, 1, 1]], [[0.5, 0, 1, 1]], [[0, 1, 0, 1]], [[0, 0, 1, np.nan]], [0, 0, 1, 1]],
+)
+def test_damaged_bends_are_refused(bends):
+    model = network(max_iter=1).fit(X, Y)
+    model.bends_ = np.array(bends)
+    with pytest.raises(ValueError, match="bends_ must be"):
+        model.predict(X)
+    with pytest.raises(ValueError, match="bends_ must be"):
+        model.partial_fit(X, Y)
 
 
 def test_predictions_follow_the_public_bends_and_weights():
