@@ -116,6 +116,9 @@ def _time(
             ) as worker,
         ):
             try:
+                if threads < thread_count(None) and hasattr(os, "sched_setaffinity"):
+                    # scikit-learn-intelex takes no notice of the variables, but counts the cores it may use.
+                    os.sched_setaffinity(worker.pid, sorted(os.sched_getaffinity(0))[:threads])
                 lines = iter(worker.stdout or ())
                 if next(lines, None) is None:
                     said = (folder / "log").read_text(errors="replace").strip().rpartition("\n")[2]
