@@ -1,8 +1,8 @@
 """Dot products of bytes: the one place where fastml names a CPU's own instructions.
 
-Each 32-bit lane holds four bytes. With VNNI, `vpdpbusd` adds their four products to the lane. AVX2
-has `vpmaddubsw`, which adds them two by two into the lane's 16-bit halves. Sums there may wrap around
-on the way: the result is still right if the true sum of each half fits 16 bits.
+Each 32-bit lane holds four bytes. VNNI's `vpdpbusd` and Arm's `sdot` add their four products to the
+lane. AVX2 has `vpmaddubsw`, which adds them two by two into the lane's 16-bit halves. Sums there may wrap
+around on the way: the result is still right if the true sum of each half fits 16 bits.
 """
 
 from typing import Any
@@ -14,12 +14,16 @@ from numba.extending import intrinsic
 from fastml._core.cpu import FEATURES, REGISTER_BYTES
 from fastml._primitives.lanes import Lanes, as_lanes, call_llvm, shuffle
 
-_WIDE = REGISTER_BYTES == 64
+_WIDE, _ARM = REGISTER_BYTES == 64, "dotprod" in FEATURES
 #: LLVM ends the process if asked for an instruction that the CPU lacks, so check this first.
-HAS_BYTE_PRODUCTS = ("avx512bw" if _WIDE else "avx2") in FEATURES
+HAS_BYTE_PRODUCTS = _ARM or ("avx512bw" if _WIDE else "avx2") in FEATURES
 #: Whether sums take whole lanes, or 16-bit halves.
-HAS_VNNI = HAS_BYTE_PRODUCTS and ("avx512vnni" if _WIDE else "avxvnni") in FEATURES
+HAS_WHOLE_SUMS = _ARM or (HAS_BYTE_PRODUCTS and ("avx512vnni" if _WIDE else "avxvnni") in FEATURES)
+#: Signed bytes may be this large, and unsigned ones twice as large. `sdot` reads both sides as signed,
+#: and in a 16-bit half two products of 180 x 90 just fit.
+LARGEST_BYTE = 63 if _ARM else 127 if HAS_WHOLE_SUMS else 90
 
+_SDOT = "llvm.aarch64.neon.sdot.v4i32.v16i8"
 _VPDPBUSD = f"llvm.x86.avx512.vpdpbusd.{8 * REGISTER_BYTES}"
 _VPMADDUBSW = "llvm.x86.avx512.pmaddubs.w.512" if _WIDE else "llvm.x86.avx2.pmadd.ub.sw"
 _VPMADDWD = "llvm.x86.avx512.pmaddw.d.512" if _WIDE else "llvm.x86.avx2.pmadd.wd"
@@ -39,9 +43,11 @@ def _by_register(builder: Any, emit: Any, *values: Any) -> Any:
 
 
 def _add_products(builder: Any, unsigned: Any, signed: Any, sums: Any) -> Any:
-    if HAS_VNNI:
-        return call_llvm(builder, _VPDPBUSD, _WORDS, [sums, unsigned, signed])
     operands = [builder.bitcast(unsigned, _BYTES), builder.bitcast(signed, _BYTES)]
+    if _ARM:
+        return call_llvm(builder, _SDOT, _WORDS, [sums, *operands])
+    if HAS_WHOLE_SUMS:
+        return call_llvm(builder, _VPDPBUSD, _WORDS, [sums, unsigned, signed])
     pairs = call_llvm(builder, _VPMADDUBSW, _HALVES, operands)
     return builder.bitcast(builder.add(builder.bitcast(sums, _HALVES), pairs), _WORDS)
 
@@ -57,10 +63,7 @@ def _can_hold_bytes(kind: Any) -> bool:
 
 @intrinsic
 def add_byte_products(_typing: Any, unsigned: Any, signed: Any, sums: Any) -> Any:
-    """Add the products of an int32's unsigned bytes with each lane's signed bytes to that lane's sum.
-
-    Without VNNI, two neighbouring products must not pass 32,767 together.
-    """
+    """Add the products of an int32's unsigned bytes with each lane's signed bytes to that lane's sum."""
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         repeated = as_lanes(context, builder, values[0], unsigned, sums)
@@ -74,6 +77,6 @@ def whole_sums(_typing: Any, sums: Any) -> Any:
     """Return what `add_byte_products` has summed as one int32 a lane."""
 
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return values[0] if HAS_VNNI else _by_register(builder, _add_halves, values[0])
+        return values[0] if HAS_WHOLE_SUMS else _by_register(builder, _add_halves, values[0])
 
     return (sums(sums), generate) if _can_hold_bytes(sums) else None

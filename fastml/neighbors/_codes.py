@@ -14,27 +14,26 @@ from fastml._core.cpu import REGISTER_BYTES, REGISTER_COUNT
 from fastml._core.types import Array, Matrix, Vector
 from fastml._primitives.access import load, load_first, store
 from fastml._primitives.distance import Metric
-from fastml._primitives.integer import HAS_VNNI, add_byte_products, whole_sums
+from fastml._primitives.integer import HAS_WHOLE_SUMS, LARGEST_BYTE, add_byte_products, whole_sums
 from fastml._primitives.lanes import convert, fma, largest, maximum, total, width, zeros
 from fastml._primitives.tile import TILE_REGISTERS, fold_tile, round_up
 from fastml.neighbors._filter import ROUNDING, Rows
 
 # The codes' products over this many columns fit an int32.
 MOST_COLUMNS = 65_536
-# The instructions want one side unsigned, so a query's codes are raised by TOP. Without VNNI, two
-# products of at most 180 x 90 must fit 16 bits.
-TOP = 127 if HAS_VNNI else 90
-# Without VNNI, sums stay in 16-bit halves for a segment of 64 columns, 32 to a half. If no half of a
+# The instructions want one side unsigned, so a query's codes are raised by TOP.
+TOP = LARGEST_BYTE
+# Sums in 16-bit halves stay there for a segment of 64 columns, 32 to a half. If no half of a
 # code is longer than 181, then by Cauchy-Schwarz no sum passes 181² < 32,768. Rounding adds under 3.
-SEGMENT = MOST_COLUMNS if HAS_VNNI else 64
-LONGEST_HALF = np.inf if HAS_VNNI else 178.0
-SUMS = np.int32 if HAS_VNNI else np.int16
+SEGMENT = MOST_COLUMNS if HAS_WHOLE_SUMS else 64
+LONGEST_HALF = np.inf if HAS_WHOLE_SUMS else 178.0
+SUMS = np.int32 if HAS_WHOLE_SUMS else np.int16
 # A step and an error whose squares stay clear of float32's underflow.
 SMALLEST_STEP, SMALLEST_ERROR = 1e-17, 1e-15
 # Adding this to a float32 below 2**22 rounds it to a whole number.
 ROUNDER = 1.5 * 2.0**23
 # With 16 registers a whole tile leaves none for the products, and a sum that lives in memory sets the pace.
-IN_HALVES = not HAS_VNNI and REGISTER_COUNT == 16
+IN_HALVES = not HAS_WHOLE_SUMS and REGISTER_COUNT == 16
 LANES = 16
 REGISTERS = max(1, 4 * LANES // REGISTER_BYTES)
 

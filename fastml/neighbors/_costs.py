@@ -8,7 +8,7 @@ import math
 from fastml._core.cpu import REGISTER_BYTES
 from fastml._core.types import Matrix
 from fastml._primitives.distance import Chebyshev, Cosine, Euclidean, Manhattan, Metric, Minkowski
-from fastml._primitives.integer import HAS_VNNI
+from fastml._primitives.integer import HAS_WHOLE_SUMS
 from fastml._primitives.tile import TILE_ROWS, round_up
 from fastml.neighbors._codes import TOP
 from fastml.neighbors._packed import chunk_length
@@ -30,7 +30,8 @@ class Costs:
         gaps = max(2.2 + n_columns * X.itemsize / 64, 2.5 * tile)
         #: Of one pair.
         self.pair = {
-            "codes": ((n_columns + 16) * 0.18 if HAS_VNNI else (n_columns + 32) * 0.23) / REGISTER_BYTES,
+            "codes": ((n_columns + 16) * 0.18 if HAS_WHOLE_SUMS else (n_columns + 32) * 0.23)
+            / REGISTER_BYTES,
             "float32": tile,
             "float64": 2 * tile,
             "direct": gaps if isinstance(metric, Euclidean | Manhattan | Chebyshev) else exact,

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fastml._core.cpu import FEATURES
 from fastml._core.table import read_only
 from fastml._primitives.distance import Chebyshev, Cosine, Euclidean, Manhattan, Minkowski
 from fastml._primitives.integer import HAS_BYTE_PRODUCTS
@@ -293,7 +294,7 @@ def test_real_tables(name, data_folder, direct):
 
 
 @slow
-@pytest.mark.skipif(not HAS_BYTE_PRODUCTS, reason="needs a CPU that can run AVX2 code")
+@pytest.mark.skipif("avx2" not in FEATURES, reason="needs a CPU that can run AVX2 code")
 @pytest.mark.parametrize(("name", "features"), [("haswell", "+avx,+avx2,+fma"), ("generic", "")])
 def test_on_narrower_cpus(name, features):
     settings = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
