@@ -45,11 +45,6 @@ UNWEIGHTED, NO_GAPS, NO_MARGINS = read_only(np.empty(0)), np.empty(0), np.empty(
 NO_TOTALS = Totals(np.empty((0, 0)), np.empty((0, 0)))
 
 
-def new_totals(centres: Matrix) -> Totals:
-    """Return the totals of empty clusters."""
-    return Totals(np.zeros(centres.shape), np.zeros((len(centres), 4)))
-
-
 def merge_totals(total: Totals, more: Totals) -> Totals:
     """Add `more` to `total`, in place."""
     np.add(total.offsets, more.offsets, total.offsets)
@@ -70,7 +65,7 @@ class Assigner:
         self.sparse = isinstance(X, SparseRows)
         frame = None if self.sparse else frame or frame_for(values, X.dtype)
         scale = 1.0 if frame is None else frame.scale
-        self.centres = Centres(values, scale, np.empty((len(values) * self.sparse, 2)))
+        self.centres = Centres(values, scale, np.empty((len(values) * self.sparse, 3)))
         #: False once a row has been met that is not finite, or whose squared distances overflow.
         self.finite = True
         self._every = np.arange(len(values), dtype=np.int32)
@@ -102,12 +97,14 @@ class Assigner:
             self._rooms[thread] = new_room(self._placed, self.X.shape[1])
         return self._rooms[thread]
 
-    def _sum_blocks(self, work: Callable[..., object], counting: bool, length: int) -> Totals:
-        """Call `work(totals, start, stop)` on blocks of `length` rows, and return the sum of the totals."""
-        values, n_rows = self.centres.values, self.X.shape[0]
+    def _sum_blocks(self, work: Callable[..., object], width: int, length: int) -> Totals:
+        """Sum what `work(totals, start, stop)` adds to totals of `width`, on blocks of `length` rows."""
+        values, (n_rows, n_columns) = self.centres.values, self.X.shape
 
         def block(_X: Any, start: int, stop: int) -> Totals:
-            totals = new_totals(values) if counting else NO_TOTALS
+            totals = (
+                Totals(np.zeros((len(values), width)), np.zeros((len(values), 4))) if width else NO_TOTALS
+            )
             work(totals, start, stop)
             return totals
 
@@ -115,7 +112,10 @@ class Assigner:
             totals = block(self.X, 0, n_rows)
         else:  # With so high a cost, `length` alone sets the blocks.
             totals = reduce_blocks(block, merge_totals, (self.X,), LARGEST_BLOCK, self.n_jobs, length)
-        if self.sparse and counting:
+        if width > n_columns:  # A row that lacks a column is offset by minus the centre there.
+            offsets, present = np.hsplit(totals.offsets, 2)
+            return Totals(offsets + (present - totals.tallies[:, [WEIGHT]]) * values, totals.tallies)
+        if self.sparse and width:
             for centre in np.flatnonzero(totals.tallies[:, WEIGHT]):
                 totals.offsets[centre] -= totals.tallies[centre, WEIGHT] * values[centre]
         return totals
@@ -141,9 +141,8 @@ class Assigner:
         if self.sparse and self._filtered:
             totals = self._sweep_sparse(marks, counting)
         else:
-            totals = self._sum_blocks(
-                partial(self._sweep_block, marks), counting, self._block_length(counting)
-            )
+            work = partial(self._sweep_block, marks)
+            totals = self._sum_blocks(work, counting * self.X.shape[1], self._block_length(counting))
         if len(marks.gaps) and (self.sparse or not self._filtered):
             self._measure(marks)
         return totals
@@ -157,9 +156,9 @@ class Assigner:
 
         self.finite &= reduce_blocks(block, min, (self.X,), self._cost, self.n_jobs)
         # Totals are far larger than one of those blocks, so the moves are counted in a pass of their own.
-        return self._count_moves(olds, marks.labels) if counting else NO_TOTALS
+        return self._count_moves(olds, marks.labels, self.X.shape[1]) if counting else NO_TOTALS
 
-    def _count_moves(self, olds: Indices | None, labels: Indices) -> Totals:
+    def _count_moves(self, olds: Indices | None, labels: Indices, width: int) -> Totals:
         marks = self._bare_marks(np.full_like(labels, len(self._every)) if olds is None else olds)
 
         def work(totals: Totals, start: int, stop: int) -> None:
@@ -167,7 +166,7 @@ class Assigner:
 
         # Each block has sums of its own, so it must be much larger than they are.
         entries = max(16 * self.centres.values.size, SHORTEST_MOVES)
-        return self._sum_blocks(work, True, math.ceil(entries / row_cost(self.X)))
+        return self._sum_blocks(work, width, math.ceil(entries / row_cost(self.X)))
 
     def _measure(self, marks: Marks) -> None:
         def block(X: Any, start: int, stop: int) -> None:
@@ -189,9 +188,9 @@ class Assigner:
         return labels[: self.X.shape[0]], totals
 
     def totals(self, labels: Indices) -> Totals:
-        """Return the totals of the clusters, counted afresh."""
+        """Return the totals of the clusters, counted afresh and to full accuracy."""
         self._renew()
-        return self._count_moves(None, labels)
+        return self._count_moves(None, labels, self.X.shape[1] * (2 if self.sparse else 1))
 
     def far_rows(self, labels: Indices, count: int) -> tuple[Vector, Matrix]:
         """Return the gaps and the values of up to `count` rows that lie furthest from their own centres."""

@@ -27,7 +27,7 @@ class Centres(NamedTuple):
 
     values: Matrix
     scale: float
-    #: For sparse rows, whose scale is 1: each centre's sum of squares, and what its rounding lost.
+    #: For sparse rows, whose scale is 1: each centre's sum of squares, its rounding error, and its nonzeros.
     squares: Matrix
 
 
@@ -63,11 +63,12 @@ def _add_exactly(high: float, low: float, term: float) -> tuple[float, float]:
 def sum_squares(values: Matrix, squares: Matrix, start: int, stop: int) -> None:
     """Fill `Centres.squares` for centres start..stop."""
     for centre in range(start, stop):
-        high = low = 0.0
+        high, low, count = 0.0, 0.0, 0
         for column in range(values.shape[1]):
             value = entry(values, (centre, column))
             high, low = _add_exactly(high, low, value * value)
-        squares[centre, 0], squares[centre, 1] = high, low
+            count += value != 0
+        squares[centre, 0], squares[centre, 1], squares[centre, 2] = high, low, count
 
 
 @by_type
@@ -94,12 +95,15 @@ def squared_gap(X: Any, row: Any, held: Any, centres: Any, centre: Any) -> Any:
     def sparse(X: Any, row: int, held: Vector, centres: Centres, centre: int) -> float:
         # The columns that the row lacks add the centre's squares there: all of them less those met.
         # Twice the digits keep that difference right when a large column, such as a date, is always met.
-        met, high, low = 0.0, centres.squares[centre, 0], centres.squares[centre, 1]
+        met, high, low, count = 0.0, centres.squares[centre, 0], centres.squares[centre, 1], 0
         for stored in range(X.indptr[row], X.indptr[row + 1]):
             value = entry(centres.values, (centre, entry(X.indices, stored)))
             met += (entry(X.data, stored) - value) ** 2
             high, low = _add_exactly(high, low, -(value**2))
-        return met + max(high + low, 0.0)
+            count += value != 0
+        if count == centres.squares[centre, 2]:
+            return met
+        return met + max(high + low, 0.0) if centres.squares[centre, 0] < np.inf else np.inf
 
     return sparse if not isinstance(X, types.Array) else in_place if X.layout == "C" else copied
 
@@ -126,7 +130,8 @@ def _add_dense_offset(x: Vector, centre: Vector, scale: float, weight: float, su
 def _add_offset(X: Any, row: Any, held: Any, centres: Any, centre: Any, weight: Any, sums: Any) -> Any:
     """Add the held row's weighted offset to `sums`, and return its squared length.
 
-    For a sparse row, the caller subtracts the centre.
+    A sparse row adds itself, and the caller subtracts the centre. That can cancel, so `sums` may be twice as
+    long instead: its first half then gets the offsets in the row's own columns, and its second their weight.
     """
 
     def in_place(X: Any, row: int, held: Any, centres: Any, centre: int, weight: float, sums: Any) -> float:
@@ -136,7 +141,13 @@ def _add_offset(X: Any, row: Any, held: Any, centres: Any, centre: Any, weight: 
         return _add_dense_offset(held, centres.values[centre], centres.scale, weight, sums)
 
     def sparse(X: Any, row: int, held: Any, centres: Any, centre: int, weight: float, sums: Any) -> float:
-        add_scaled(sums, weight, row_of(X, row))
+        if len(sums) == X.shape[1]:
+            add_scaled(sums, weight, row_of(X, row))
+        else:
+            for stored in range(X.indptr[row], X.indptr[row + 1]):
+                column = entry(X.indices, stored)
+                sums[column] += weight * (entry(X.data, stored) - entry(centres.values, (centre, column)))
+                sums[X.shape[1] + column] += weight
         return squared_gap(X, row, held, centres, np.intp(centre))
 
     return sparse if not isinstance(X, types.Array) else in_place if X.layout == "C" else copied

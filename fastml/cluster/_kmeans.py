@@ -237,7 +237,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         assigner = Assigner(table.values, weights, centres, None, self.n_jobs)
         gaps, scale = np.empty(table.values.shape[0]), assigner.centres.scale
         labels, _ = assigner.nearest(table, gaps)
-        return labels, float((gaps if weights is None else gaps * weights).sum()) / scale / scale
+        inertia = gaps.sum() if weights is None else (np.where(weights > 0, gaps, 0) * weights).sum()
+        return labels, float(inertia) / scale / scale
 
     @row_wise
     def predict(self, X: Data) -> Indices:

@@ -22,6 +22,8 @@ from fastml.cluster._sweep import WORD
 
 # Each recount wins back about 15 digits, so this many span the range of float64.
 MOST_RECOUNTS = 24
+# A sweep sums sparse rows from zero, which costs five digits if the inertia is this share of their squares.
+FAR_FROM_ZERO = 1e-10
 
 
 class Clustering(NamedTuple):
@@ -55,6 +57,9 @@ class Rows:
         changed, sound = ledger.add(*self.assigner.sweep(self.marks, counting=True))
         if not self.assigner.finite:
             self.table.require_finite(self.assigner.n_jobs)
+        if sound and self.assigner.sparse:
+            squares = np.einsum("i,i", ledger.tallies[:, WEIGHT], self.assigner.centres.squares[:, 0])
+            sound = ledger.inertia >= FAR_FROM_ZERO * squares
         if not sound:
             ledger.replace(*self.recount())
         return changed

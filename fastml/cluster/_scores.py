@@ -4,6 +4,7 @@ A score, |c|² - 2 x·c, is the squared distance less |x|². The products are ta
 are twice as quick, or in float32. `score_errors` bounds what either can be off by.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from fastml._core.blocks import reduce_blocks
 from fastml._core.chunked import Chunked
 from fastml._core.compile import helper
 from fastml._core.cpu import FEATURES, REGISTER_BYTES
@@ -29,6 +31,8 @@ REGISTERS = min(TILE_REGISTERS, 128 // REGISTER_BYTES)
 BATCH = REGISTERS * REGISTER_BYTES // 4
 # The median of this many rows is near enough to the middle.
 FRAME_ROWS = 15
+# Magnified by up to this, only values over 1e90 could overflow. A greater scale is checked against every row.
+SAFE_SCALE = 2.0**200
 #: Rows are listed this many at a time.
 SPAN = 4096
 # A centre too far out to be placed scores FAR, which is too low for every row of squared norm under NEAR.
@@ -81,7 +85,15 @@ def frame_for(rows: Any, dtype: Any) -> Frame:
     sample = rows.take(np.arange(0, len(rows), step)) if isinstance(rows, Chunked) else rows[::step]
     sample, middle = np.ascontiguousarray(sample, np.float64), np.empty(rows.shape[1])
     scale = find_middle(sample, middle, np.empty(FRAME_ROWS), 1000 if dtype == np.float64 else 120)
+    if scale > SAFE_SCALE:
+        reach = reduce_blocks(partial(_reach, middle), max, (rows,), 4 * len(middle), 1)
+        if reach > SAFE_SCALE**2 / scale:
+            scale = 2.0 ** max(0, -math.frexp(reach)[1])
     return Frame(middle, scale)
+
+
+def _reach(middle: Vector, rows: Matrix, start: int, stop: int) -> float:
+    return float(np.abs(rows[start:stop] - middle).max())
 
 
 def new_placed(centres: Matrix, frame: Frame, dtype: Any) -> tuple[Placed, Callable[[], None]]:
@@ -95,6 +107,7 @@ def new_placed(centres: Matrix, frame: Frame, dtype: Any) -> tuple[Placed, Calla
     relative, floor = rounding_bound(n_columns, np.float32)
     # Each entry is rounded by up to a half, in the row and in the centre.
     coarse = 1.01 * n_columns**0.5 / CODE_LENGTH
+    floor += coded * CODE_LENGTH**2 * 2.0**-149  # The unit of the codes' products can underflow too.
     norms, origin = np.empty(n_centres + 1, np.float32), frame.centre.astype(np.float64)
     fill = partial(place_centres, centres, origin, frame.scale, values, codes.view(np.int16), norms)
     placed = Placed(frame, values, codes, norms, np.float32(relative), np.float32(coarse), np.float32(floor))

@@ -66,6 +66,7 @@ def _choose(
     play = partial(_play, weights=weights, n_seeds=n_seeds, uniform=uniform)
     if frame is None:
         taken = X.to_scipy().astype(np.float64)
+        taken.data = np.ldexp(taken.data, -np.frexp(np.abs(taken.data).max(initial=0))[1])
         room = aligned_zeros((X.shape[1] + 1, SPARSE_LANES), np.float64)
         fill_gaps = partial(sparse_gaps, to_sparse_rows(taken, "X"), (taken * taken).sum(axis=1), room)
         return take_rows(X, play(fill_gaps)[0])

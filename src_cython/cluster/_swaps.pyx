@@ -39,8 +39,9 @@ cdef class Seeds:
     def __init__(self, weights, n_seeds, uniform, candidates, gaps, unreached):
         """`uniform` has a row for each round. After `draw`, the caller fills `gaps` for the `candidates`."""
         self.weights, self.uniform, self.candidates, self.gaps = weights, uniform, candidates, gaps
-        self.chosen, self.losses = np.zeros(n_seeds, np.intp), np.empty(n_seeds)
-        self.first, self.second = np.full((2, len(weights)), -1, np.intp)
+        self.chosen, self.losses = np.zeros(n_seeds, np.intp), np.empty(n_seeds + 1)
+        # The place after the last stands for no seed: all that a row has if its distances overflow.
+        self.first, self.second = np.full((2, len(weights)), n_seeds, np.intp)
         self.near, self.far, self.chances = np.full((3, len(weights)), unreached)
 
     def draw(self, Py_ssize_t turn):
@@ -85,7 +86,7 @@ cdef class Seeds:
         for row in range(self.near.shape[0]):
             extra = min(gaps[row], self.far[row]) - min(gaps[row], self.near[row])
             self.losses[self.first[row]] += self.weights[row] * extra
-        for place in range(self.losses.shape[0]):
+        for place in range(self.chosen.shape[0]):
             if self.losses[place] < self.losses[least]:
                 least = place
         return least

@@ -139,7 +139,7 @@ def test_sparse_rows_give_the_dense_result(timestamp):
     np.testing.assert_array_equal(thin.labels_, dense.labels_)
     np.testing.assert_array_equal(thin.predict(rows), dense.labels_)
     np.testing.assert_allclose(thin.transform(rows), cdist(X, thin.cluster_centers_), rtol=1e-10)
-    assert thin.inertia_ == pytest.approx(dense.inertia_, rel=1e-6 if timestamp else 1e-12)
+    assert thin.inertia_ == pytest.approx(dense.inertia_, rel=1e-12)
 
 
 def test_sparse_topics_are_found_without_a_dense_copy():
