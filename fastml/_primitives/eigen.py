@@ -25,17 +25,31 @@ def descending_eigh(matrix: Matrix, count: int | None = None) -> tuple[Vector, M
 
     Only the upper triangle is read.
     """
-    size = len(matrix)
-    if count and is_iterated(size, count) and (found := _by_iteration(np.asfortranarray(matrix.T), count)):
-        values, vectors = found
-    elif count and size >= max(SMALLEST_PARTIAL, PARTIAL_ROWS * count):
-        wanted = size - count, size - 1
-        values, vectors = eigh(matrix, lower=False, subset_by_index=wanted, check_finite=False)
-    else:
-        values, vectors, failed = dsyevd(matrix)
-        if failed:
-            raise np.linalg.LinAlgError("The eigenvalues did not converge.")
+    size, found = len(matrix), None
+    if count and is_iterated(size, count):
+        found = _by_iteration(np.asfortranarray(matrix.T), count)
+    if not found and count and size >= max(SMALLEST_PARTIAL, PARTIAL_ROWS * count):
+        found = _by_bisection(matrix, count)
+    values, vectors = found or _all_of(matrix)
     return np.maximum(values[::-1], 0), vectors.T[::-1]
+
+
+def _all_of(upper: Matrix) -> tuple[Vector, Matrix]:
+    values, vectors, failed = dsyevd(upper)
+    if failed:
+        raise np.linalg.LinAlgError("The eigenvalues did not converge.")
+    return values, vectors
+
+
+def _by_bisection(upper: Matrix, count: int) -> tuple[Vector, Matrix] | None:
+    """Return None where LAPACK fails or finds too few, as it can among many equal eigenvalues."""
+    try:
+        found = eigh(
+            upper, lower=False, subset_by_index=(len(upper) - count, len(upper) - 1), check_finite=False
+        )
+    except np.linalg.LinAlgError:
+        return None
+    return found if len(found[0]) == count else None
 
 
 def _by_iteration(lower: Matrix, count: int) -> tuple[Vector, Matrix] | None:

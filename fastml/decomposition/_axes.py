@@ -74,6 +74,7 @@ def _find_axes(
         values, directions = column_spectrum(
             X, None, summary, make_root, smallest_used, count=count, n_jobs=n_jobs
         )
+        values[len(X) - 1 :] = 0  # Centring takes one dimension away.
         axes = Axes(summary.mean, values[: len(X)], directions[: len(X)], summary.scatter.trace())
     return axes
 

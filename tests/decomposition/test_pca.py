@@ -123,3 +123,17 @@ def test_repeated_variances_are_each_counted(leading):
     values = np.append(leading, leading[-1] * 0.5 ** np.arange(1.0, 5))
     X, _ = with_spectrum((500, 320), values)
     assert_allclose(PCA(4).fit(X).singular_values_, values[:4], atol=1e-10)
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(500, 320), (400, 120), (600, 150), (200, 200)])
+@pytest.mark.parametrize("count", [1, 2, 10])
+def test_one_hot_columns_whose_variances_are_nearly_all_equal(n_rows, n_columns, count):
+    X = np.asfortranarray(np.eye(n_columns)[np.arange(n_rows) % n_columns])
+    pca, expected = PCA(count).fit(X), np.linalg.eigvalsh(np.cov(X.T))[::-1][:count]
+    np.testing.assert_allclose(pca.explained_variance_, expected, rtol=1e-10)
+    np.testing.assert_allclose(np.atleast_2d(np.cov(pca.transform(X).T)), np.diag(expected), atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_noise_is_left_beyond_the_span_of_the_rows(seed):
+    assert PCA(2).fit(np.random.default_rng(seed).normal(size=(3, 5))).noise_variance_ == 0
