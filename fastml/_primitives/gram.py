@@ -30,7 +30,8 @@ LEAST_COST, LEAST_COST_PER_SUM = 400_000, 64
 EPSILON = float(np.finfo(np.float64).eps)
 # Squares of values up to this, or down to its inverse, can be summed and weighted safely.
 LARGEST_VALUE = 1e120
-SAMPLED_SHARES = np.linspace(0.05, 0.95, 7)
+# Where in a block rows are sampled for its origin, and how many values are dropped from each end.
+SAMPLED_SHARES, TRIMMED = np.linspace(0.02, 0.98, 32), 3
 
 
 class Gram(NamedTuple):
@@ -128,13 +129,16 @@ def heaviest_row(X: Any, y: Matrix, weights: Vector, start: int, stop: int) -> V
 
 
 def _typical_values(X: Matrix, weights: Vector, start: int, stop: int) -> Vector:
-    """Return each column's median over a few of rows start..stop, spread evenly by weight."""
+    """Return each column's trimmed mean over a few of rows start..stop, spread evenly by weight.
+
+    About that, the roundings of repeated values cancel, and a column that is mostly one value is mostly zero.
+    """
     if len(weights):
         reached = weights[start:stop].cumsum()
         rows = reached.searchsorted(SAMPLED_SHARES * reached[-1])
     else:
         rows = (SAMPLED_SHARES * (stop - start)).astype(np.intp)
-    return np.sort(X[start + rows], axis=0)[len(rows) // 2]
+    return np.sort(X[start + rows], axis=0)[TRIMMED:-TRIMMED].mean(axis=0, dtype=np.float64)
 
 
 def summarise_gram(

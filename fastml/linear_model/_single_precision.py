@@ -15,7 +15,9 @@ from fastml.linear_model._normal_equations import Problem, Solution
 # With fewer columns for each target, or fewer rows * columns², the correction costs more than it saves.
 FEWEST_COLUMNS, FEWEST_PRODUCTS = 72, 80_000_000
 # A solve's error is about 1e-8 times its condition number, and one correction squares it.
-LARGEST_CONDITION, LARGEST_CORRECTION = 3e3, 3e-5
+LARGEST_CONDITION, LARGEST_CORRECTION = 3e3, 1e-4
+# Standard errors, which only a fit with no penalty has, can be off by a few times the correction.
+LARGEST_UNPENALISED_CORRECTION = 3e-5
 # Ill-conditioned data would waste the pass, so a sample is tried first: one column for each this many rows
 # of the table, if there are so many, and this many rows for each column.
 ROWS_PER_SAMPLED_COLUMN, SAMPLE_ROWS = 100, 4
@@ -55,12 +57,13 @@ def solve_single(problem: Problem) -> Solution | None:
         return None
     solution, mean = Solution(problem, summary), summary.mean[:size]
     far = bool((summary.weight * mean**2 > (FARTHEST_UNSHIFTED * triangle.scale) ** 2).any())
+    largest = LARGEST_CORRECTION if alpha else LARGEST_UNPENALISED_CORRECTION
     for target, coef in enumerate(triangle.solve(summary.scatter[:size, size:]).T):
         y, level = read_only(np.ascontiguousarray(problem.y[:, target])), summary.mean[size + target]
         sums = error_sums(X, y, np.append(coef, level), weights, mean, problem.n_jobs, far)
         gradient, mean_error = sums[:ERROR] + alpha * coef, sums[ERROR] / summary.weight
         step = triangle.solve(gradient[:, None])[:, 0]
-        if not abs(step * triangle.scale).max() <= LARGEST_CORRECTION * abs(coef * triangle.scale).max():
+        if not abs(step * triangle.scale).max() <= largest * abs(coef * triangle.scale).max():
             return None
         solution.points[target] = np.append(coef - step, level - mean_error - mean @ (coef - step))
         solution.squared_errors[target] = max(

@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from fastml._core.table import check_table
+from fastml._primitives.gram import gram
 from fastml.linear_model import LinearRegression, PolynomialRegression, Ridge, RidgeCV
 from fastml.linear_model._least_squares_base import read_problem
 from fastml.linear_model._single_precision import solve_single
@@ -433,6 +434,14 @@ def test_float32_products_are_used_only_where_they_keep_the_digits(alpha, origin
     assert accepted in (None, solve_single(fast) is not None)
     single, double = (Ridge(alpha).fit(table, y, weights) for table in (X, X.astype(float)))
     assert_allclose(terms(single), terms(double), rtol=1e-7)
+
+
+def test_float32_products_of_repeated_values_do_not_all_round_one_way():
+    rng = np.random.default_rng(0)
+    X = np.float32(0.7) * (rng.random((2000, 300)) < 0.45)
+    exact = np.cov(X.T, dtype=float) * (len(X) - 1)
+    error = gram(X, None, None, None, np.float32).scatter - exact
+    assert np.linalg.norm(error, 2) < 1e-5 * np.linalg.norm(exact, 2)
 
 
 def test_inference_and_partial_fit_follow_float32_products():
