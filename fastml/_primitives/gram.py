@@ -138,7 +138,9 @@ def _typical_values(X: Matrix, weights: Vector, start: int, stop: int) -> Vector
         rows = reached.searchsorted(SAMPLED_SHARES * reached[-1])
     else:
         rows = (SAMPLED_SHARES * (stop - start)).astype(np.intp)
-    return np.sort(X[start + rows], axis=0)[TRIMMED:-TRIMMED].mean(axis=0, dtype=np.float64)
+    middle = np.sort(X[start + rows], axis=0)[TRIMMED:-TRIMMED]
+    mean = middle.mean(axis=0, dtype=np.float64)
+    return np.where((middle == middle.round()).all(axis=0), mean.round(), mean)  # Integers stay exact.
 
 
 def summarise_gram(
