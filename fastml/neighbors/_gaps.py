@@ -63,13 +63,14 @@ def bar_for(metric: Any, limit: Any, target: Any) -> Any:
 
 
 @by_type
-def farthest(metric: Any, measure: Any, target: Any) -> Any:
-    """Return the largest exact distance from `target` of a row with this measure. Not for Minkowski's."""
+def bar_behind(metric: Any, measure: Any, moved: Any, target: Any) -> Any:
+    """Return the largest measure of a row that may be as near as one with `measure`. Not for Minkowski's."""
     slack, underflow = _rounding(target)
     squared = metric.instance_class is Euclidean
 
-    def limit(metric: Any, measure: float, target: Vector) -> float:
+    def bar(metric: Any, measure: float, moved: float, target: Vector) -> float:
         raised = measure * (1 + slack * (len(target) + 4))
-        return math.sqrt(raised + underflow) if squared else raised
+        # The query is `moved` from the target: that may bring one row nearer, and take the other farther.
+        return bar_for(metric, (math.sqrt(raised + underflow) if squared else raised) + 2 * moved, target)
 
-    return limit
+    return bar

@@ -8,6 +8,7 @@ from numba import types
 from fastml._core.compile import by_type, helper, kernel
 from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, store
+from fastml._primitives.apart import stay_apart
 from fastml._primitives.distance import Metric
 from fastml._primitives.lanes import bits, fma, maximum, width, zeros
 from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS
@@ -88,7 +89,7 @@ def _gather(asked: Asked, line: Line, group: int, size: int) -> float:
     return reach
 
 
-@helper
+@helper(inline=False)
 def _score_chunk(
     rows: Rows,
     first: int,
@@ -101,6 +102,7 @@ def _score_chunk(
     kept: Survivors,
 ) -> tuple[int, int]:
     """Score the group against panels first..last; return how many were scored, and how many are kept."""
+    stay_apart()
     like = zeros(rows.halves.dtype, TILE_REGISTERS)
     # Past this test the compiler knows both strides, and the tile needs no register for either.
     if rows.panels.shape[2] != width(like) or line.values.shape[1] != TILE_ROWS:

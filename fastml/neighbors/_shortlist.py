@@ -13,14 +13,24 @@ from fastml._core.cpu import REGISTER_BYTES
 from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, store
 from fastml._primitives.distance import Metric
-from fastml._primitives.lanes import bits, convert, largest, lowest_bit, maximum, reinterpret, select, zeros
-from fastml.neighbors._gaps import add_gaps
+from fastml._primitives.lanes import (
+    bits,
+    convert,
+    largest,
+    lowest_bit,
+    maximum,
+    reinterpret,
+    select,
+    smallest,
+    zeros,
+)
+from fastml.neighbors._gaps import add_gaps, bar_behind
 from fastml.neighbors._tree import LEAF_LANES, Tree
 
 LEAF_REGISTERS = 8 * LEAF_LANES // REGISTER_BYTES
 #: Points are added at most PIECE at a time, and ranking takes time in the square of their number.
 ROOM, PIECE, MOST_RANKED = 256, 64, 128
-NUMBERS = np.arange(ROOM, dtype=np.int32)
+NUMBERS, LANE_NUMBERS = np.arange(ROOM, dtype=np.int32), np.arange(LEAF_LANES, dtype=np.float32)
 
 
 class Shortlist(NamedTuple):
@@ -39,9 +49,18 @@ def new_shortlist(dtype: Any) -> Shortlist:
 
 @helper
 def add_points(
-    tree: Tree, start: int, stop: int, metric: Metric, target: Vector, bar: float, met: Shortlist, count: int
-) -> int:
-    """Add those of the points start..stop that are within the bar, and return the list's new length."""
+    tree: Tree,
+    start: int,
+    stop: int,
+    metric: Metric,
+    target: Vector,
+    moved: float,
+    bar: float,
+    only_nearest: bool,
+    met: Shortlist,
+    count: int,
+) -> tuple[int, float]:
+    """Add those of the points start..stop that are within the bar; return the list's length and the bar."""
     like = convert(zeros(np.float64, LEAF_REGISTERS), target.dtype)
     for first in range(start, stop, LEAF_LANES):
         measures = like
@@ -49,15 +68,18 @@ def add_points(
             gaps = load(tree.columns, (column, first), like) - entry(target, column)
             measures = add_gaps(metric, measures, gaps)
         store(met.measures, (1, 0), measures)
-        near = bits(measures <= bar) & (
-            (1 << (stop - first if stop - first < LEAF_LANES else LEAF_LANES)) - 1
-        )
+        inside = load(LANE_NUMBERS, 0, like) < stop - first
+        near = bits(inside & (measures <= bar))
+        if near and only_nearest:  # That needs no ranking.
+            lowest = smallest(select(inside, measures, np.inf))
+            bar = min(bar, bar_behind(metric, lowest, moved, target))
+            near &= bits(measures <= bar)
         while near:
             lane, at = lowest_bit(near), np.uintp(count)
             met.measures[0, at], met.places[0, at] = entry(met.measures, (1, lane)), first + lane
             near &= near - 1
             count += 1
-    return count
+    return count, bar
 
 
 @helper

@@ -9,7 +9,7 @@ from fastml._core.cpu import CACHE_LINE_BYTES
 from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, prefetch, store
 from fastml._primitives.distance import Metric, distance
-from fastml._primitives.lanes import bits, fma, lowest_bit, maximum, repeat, select, width, zeros
+from fastml._primitives.lanes import bits, fma, lowest_bit, repeat, select, width, zeros
 from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, aligned_zeros, round_up, tile_columns
 from fastml.neighbors._filter import Asked, Rows, set_limit
 from fastml.neighbors._found import Found, limit_of, record_all
@@ -72,7 +72,9 @@ def queue_leaders(
         here = repeat(slot, like)
         while place < n_tiles * width(like):
             scores = load(kept.scores, (member, place), like)
-            best, where = maximum(scores, best), select(scores > best, here, where)
+            # A row that always passes, such as zeros under the cosine, is seldom near: it must not lead.
+            better = (scores > best) & (scores < np.inf)
+            best, where = select(better, scores, best), select(better, here, where)
             place, here = place + n_slots, here + n_slots
         store(leaders, (0, slot), best)
         store(leaders, (1, slot), where)

@@ -11,7 +11,7 @@ from fastml._primitives.access import entry, load, prefetch
 from fastml._primitives.distance import Metric, Minkowski, distance
 from fastml._primitives.lanes import convert, maximum, width, zeros
 from fastml.neighbors._found import Found, Nearest, limit_of, record_all
-from fastml.neighbors._gaps import add_gaps, aim, bar_for, farthest, whole_measure
+from fastml.neighbors._gaps import add_gaps, aim, bar_behind, bar_for, whole_measure
 from fastml.neighbors._shortlist import (
     MOST_RANKED,
     PIECE,
@@ -117,12 +117,11 @@ def _search(
                 start, stop, depth, steps = _next_leaf(tree, metric, walk, depth, bar)
                 cost += 5 + steps * (12 + n_columns)
             end, before = start + PIECE if start + PIECE < stop else stop, count
-            count = add_points(tree, start, end, metric, target, bar, met, count)
+            count, bar = add_points(tree, start, end, metric, target, moved, bar, ranked == 1, met, count)
             cost += (end - start) * (0.8 + (0.06 + 0.004 * target.itemsize) * n_columns)
             start = end
-            if count > before and count >= ranked > 0:
-                limit = farthest(metric, rank_points(met, count, ranked), target) + moved
-                bar = min(bar, bar_for(metric, limit + moved, target))
+            if count > before and count >= ranked > 1:
+                bar = min(bar, bar_behind(metric, rank_points(met, count, ranked), moved, target))
                 cost += 25 + count * (1.5 + count / 32)
                 while count > ranked and entry(met.measures, (0, count - 1)) > bar:
                     count -= 1

@@ -1,19 +1,22 @@
 """Every method against a direct float64 search."""
 
 import os
+import re
 import subprocess
 import sys
 import weakref
 
 import numpy as np
 import pytest
+from numba.core.caching import NullCache
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastml._core.cpu import FEATURES
+from fastml._core.compile import kernel
+from fastml._core.cpu import FEATURES, REGISTER_COUNT
 from fastml._core.table import read_only
 from fastml._primitives.distance import Chebyshev, Cosine, Euclidean, Manhattan, Minkowski
 from fastml._primitives.integer import HAS_BYTE_PRODUCTS
-from fastml.neighbors import _blocks, _brute, _costs
+from fastml.neighbors import _blocks, _brute, _costs, _packed
 from fastml.neighbors._index import Index
 
 METHODS = ("codes", "float32", "float64", "direct", "tree")
@@ -137,6 +140,29 @@ def test_a_sample_shows_whether_codes_are_worth_packing(spread, stage, monkeypat
     index = Index(read_only(X), Euclidean(), "codes")
     index.plan(index.X[:50], 5, 1)
     assert index.brute.holds(stage)
+
+
+def test_rows_of_zeros_do_not_defeat_the_filters_under_the_cosine():
+    Z = np.random.default_rng(0).normal(size=(20_048, 32))
+    Z[:-48:300] = 0
+    X, queries = read_only(Z[:-48]), read_only(Z[-48:])
+    index = Index(X, Cosine(), "codes")
+    assert_array_equal(index.nearest(queries, 5, 1), search(X, queries, 5, "direct", Cosine()))
+    assert not index.brute.failed
+
+
+@slow
+@pytest.mark.skipif("avx2" not in FEATURES or REGISTER_COUNT > 16, reason="for AVX2")
+def test_the_float_tile_keeps_its_sums_in_registers(monkeypatch):
+    fresh = kernel(_packed.filtered_scan.py_func)
+    fresh._cache = NullCache()  # Cached code cannot be inspected.
+    monkeypatch.setattr(_packed, "filtered_scan", fresh)
+    search(np.eye(50), np.eye(50), 3, "float32")
+    (code,) = fresh.inspect_asm().values()
+    loops = re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)*?)\tj\w+\t\1$", code, re.MULTILINE)
+    tiles = [body for _, body in loops if body.count("vfmadd") >= 12]
+    assert tiles
+    assert not any("%rsp" in body for body in tiles)
 
 
 def test_parts_that_give_way_still_cover_each_row_once(direct, monkeypatch):
