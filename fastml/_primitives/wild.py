@@ -59,10 +59,11 @@ def wild_columns(X: Any, rows: Indices, moments: Moments) -> Bulk:
     gaps = values[1:] / 2 - values[:-1] / 2
     wide = (gaps > moments.deviation[columns] / (WILD * GLANCE_ROWS / 2)).sum(axis=0)
     columns = columns[(wide < 3) | (3 * wide < 2 * (gaps > 0).sum(axis=0))]
-    if len(columns) and len(rows) > FEWEST_SAMPLED:
-        few = min(max(len(rows) // ROWS_PER_SAMPLED, FEWEST_SAMPLED), MOST_SAMPLED)
-        columns = _judge(X, _evenly(rows, few), columns, moments).columns
-    return _judge(X, _evenly(rows, MOST_SAMPLED), columns, moments)
+    with np.errstate(over="ignore"):  # A spread that overflows is not that of a wild column.
+        if len(columns) and len(rows) > FEWEST_SAMPLED:
+            few = min(max(len(rows) // ROWS_PER_SAMPLED, FEWEST_SAMPLED), MOST_SAMPLED)
+            columns = _judge(X, _evenly(rows, few), columns, moments).columns
+        return _judge(X, _evenly(rows, MOST_SAMPLED), columns, moments)
 
 
 def _judge(X: Any, rows: Indices, columns: Indices, moments: Moments) -> Bulk:

@@ -44,6 +44,12 @@ def test_ordinary_rows_are_learnt_and_wild_ones_get_sane_answers(rows, value, dt
     np.testing.assert_array_equal(table, given)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_huge_values_in_a_tiny_table_raise_no_warning():
+    table = np.array([[-1e307], [0], [1e307]])
+    assert np.isfinite(network(MLPClassifier, max_iter=1).fit(table, [0, 1, 1]).predict_proba(table)).all()
+
+
 def test_a_rare_flag_beside_a_wild_value():
     flags = np.column_stack([X[:, 0] > 2, X[:, 1]])
     model = network(MLPClassifier).fit(spoilt([7], 1e9, flags), flags[:, 0])
