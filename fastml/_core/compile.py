@@ -5,12 +5,15 @@ arrays that they are given; in exchange a slice such as `X[row]` costs no refere
 Division by zero gives infinity or NaN, as in NumPy.
 """
 
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial, wraps
 from typing import Any
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload, register_jitable
 
 from fastml._core.cache import KernelCache
@@ -25,6 +28,20 @@ def _options(reassociate: bool) -> dict[str, Any]:
     return {"fastmath": fastmath, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
+def _away_from_signals(compile_for: Function, signature: Any) -> Any:
+    """Compile on a thread that Ctrl-C cannot reach: raised inside llvmlite, it can free a module twice."""
+    if threading.current_thread() is not threading.main_thread() or global_compiler_lock.is_locked():
+        return compile_for(signature)
+    pool = ThreadPoolExecutor(1)
+    try:
+        compiling = pool.submit(compile_for, signature)
+    except RuntimeError:  # The interpreter is exiting, or has no thread to give.
+        return compile_for(signature)
+    finally:
+        pool.shutdown(wait=False)
+    return compiling.result()
+
+
 def kernel(function: Function | None = None, *, reassociate: bool = False) -> Any:
     """Compile a function that Python calls: on first use, without the GIL, and cached on disk.
 
@@ -35,6 +52,7 @@ def kernel(function: Function | None = None, *, reassociate: bool = False) -> An
     compiled = numba.njit(nogil=True, **_options(reassociate))(function)
     with suppress(RuntimeError, OSError):  # No writable cache folder: compile in each process.
         compiled._cache = KernelCache(function)
+    compiled.compile = partial(_away_from_signals, compiled.compile)
     # Sent to a worker by name, so that the worker uses its own cache.
     compiled.__reduce_ex__ = lambda _protocol: function.__qualname__
     return compiled
