@@ -235,5 +235,5 @@ def pick_rows(X: Any, rows: Indices) -> Any:
 
 def take_rows(X: Any, rows: Indices) -> Matrix:
     """Return a few rows as a new C-ordered float64 matrix."""
-    picked = pick_rows(X, rows)
-    return np.array(picked.to_scipy().toarray() if isinstance(X, SparseRows) else picked, np.float64)
+    picked = X.to_scipy()[rows].toarray() if isinstance(X, SparseRows) else pick_rows(X, rows)
+    return np.array(picked, np.float64)

@@ -35,7 +35,7 @@ from fastml.metrics import pairwise_distances
 # Starts that n_init="auto" means when they are not chosen with care.
 RANDOM_STARTS = 10
 # A fit holds about this many float64 arrays the size of the centres.
-COPIES_OF_CENTRES = 6
+COPIES_OF_CENTRES = 8
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
