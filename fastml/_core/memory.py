@@ -13,7 +13,9 @@ CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 @cache
 def machine_bytes() -> int:
     """Return the size of this machine's memory, or of a container's share of it."""
-    size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else ASSUMED_BYTES
+    size = (
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else ASSUMED_BYTES
+    )
     with suppress(OSError, ValueError):  # No container, or the word "max".
         size = min(size, int(CONTAINER_LIMIT.read_text()))
     return size

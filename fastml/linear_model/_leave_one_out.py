@@ -19,10 +19,11 @@ from fastml._core.blocks import reduce_blocks
 from fastml._core.sparse import SparseRows, to_sparse_rows
 from fastml._core.table import Table, read_only
 from fastml._core.types import Array, Indices, Matrix, Vector
+from fastml._primitives.eigen import SMALLEST_SHARE, descending_eigh
 from fastml._primitives.exact import two_sum
 from fastml._primitives.gram import LARGEST_VALUE
 from fastml._primitives.root import graded_svd
-from fastml._primitives.spectrum import SMALLEST_SHARE, column_spectrum, descending_eigh
+from fastml._primitives.spectrum import column_spectrum
 from fastml._primitives.transposed import runs, transposed_rows
 from fastml.linear_model._least_squares_base import solve
 from fastml.linear_model._normal_equations import Problem, Solution, Summaries

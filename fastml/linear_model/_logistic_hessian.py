@@ -50,7 +50,7 @@ def merge_hessians(first: Hessian, second: Hessian) -> Hessian:
 
 def _join(root: Matrix, more: Matrix) -> Matrix:
     root = np.concatenate([root, more])
-    return np.linalg.qr(root, "r") if len(root) > root.shape[1] else root
+    return np.asarray(np.linalg.qr(root, "r")) if len(root) > root.shape[1] else root
 
 
 def summarise_hessian(

@@ -11,8 +11,8 @@ from scipy.sparse import csr_array, issparse
 
 from fastml._core.beside import weights_beside
 from fastml._core.blocks import reduce_blocks
-from fastml._core.chunked import Chunked, is_dask
 from fastml._core.cells import FLOATS, to_numbers
+from fastml._core.chunked import Chunked, is_dask
 from fastml._core.table import dask_rows, to_array
 from fastml._core.targets import check_rows
 from fastml._core.types import Array, Data, Vector

@@ -59,7 +59,8 @@ class LinearProblem:
         self._newton: Newton | None = None
         # Classes on threads of their own each hold their springs, which suits only small tables.
         by_class = n_classes > 2 and (paired or self.resident) and X.size >= FEWEST_SHARED_VALUES
-        self.class_jobs, self.n_jobs = (n_jobs, 1) if by_class else (1, n_jobs)
+        self.class_jobs = n_jobs if by_class else 1
+        self.n_jobs = 1 if by_class else n_jobs
 
     def newton(self) -> Newton:
         """Return one fit's arrays for compiled steps."""

@@ -3,7 +3,7 @@
 Few rows change their curvature from one step to the next, so the Hessian is updated, not formed again.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -152,7 +152,8 @@ def minimise_resident(
     """Take up to `most` steps, or stop at one that needs more care; return their count, and if converged."""
     columns, _, _, factor, vectors, change = newton
     size, step = len(point), vectors[STEP][: len(point)]
-    done, failed = 0, np.bool_(False)
+    done = 0
+    failed: Any = np.bool_(False)  # A literal would have `_update_hessian` compiled twice.
     while done < most:
         objective = pull(springs, stiffness) + _dot(point[1:], point[1:], size - 1) / 2
         afresh = _update_hessian(newton, springs[CURVATURE], failed)
