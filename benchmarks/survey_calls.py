@@ -54,6 +54,8 @@ OWN_SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
     (PARALLEL, "neighbors"): {"n_jobs": -1},
     (DASK_ML, "linear_model"): {"solver": "lbfgs"},
 }
+#: An untimed fit that can take many minutes, and whose length does not change the time to predict.
+CUT_SHORT = {(REFERENCE, "LinearSVC"): {"max_iter": 2}}
 
 
 @dataclass
@@ -131,7 +133,9 @@ def make(subject: str, method: str, libraries: tuple[str, ...], form: str, **sha
     cell.arguments = (X, target) if method in ("fit", "score") else (X,)
     if method != "fit":
         training = X[:TRAINING_ROWS], target[:TRAINING_ROWS]
-        cell.fitted = {library: cell.model(library).fit(*training) for library in libraries}
+        cell.fitted = {library: cell.model(library) for library in libraries}
+        for library, each in cell.fitted.items():
+            each.set_params(**CUT_SHORT.get((library, name), {})).fit(*training)
     return cell, values
 
 
