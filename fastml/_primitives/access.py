@@ -73,7 +73,10 @@ def load(_typing: Any, array: Any, index: Any, like: Any) -> Any:
 
 @intrinsic
 def load_first(_typing: Any, array: Any, index: Any, like: Any, count: Any) -> Any:
-    """As `load`, but read at most `count` entries and leave the other lanes zero."""
+    """As `load`, but read at most `count` entries and leave the other lanes zero.
+
+    Zen 5 does not prefetch for these loads: a loop that reads memory only through them must ask ahead.
+    """
     _require_lanes_fit(array, like, writing=False)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -197,6 +197,12 @@ def width(_typing: Any, v: Any) -> Any:
 
 
 @intrinsic
+def positions(_typing: Any, like: Any) -> Any:
+    """Return 0, 1, 2, ... shaped as `like`."""
+    return like(like), lambda context, *_: ir.Constant(context.get_value_type(like), list(range(like.count)))
+
+
+@intrinsic
 def repeat(_typing: Any, scalar: Any, like: Any) -> Any:
     """Return `scalar` in every lane of a value shaped as `like`."""
     return _typed(lambda _builder, _dtype, repeated, _like: repeated, scalar, like)
@@ -295,6 +301,22 @@ def _fold(v: Lanes, emit: Callable[..., Any]) -> Any:
 def total(_typing: Any, v: Any) -> Any:
     """Return the sum of the lanes."""
     return _fold(v, _instruction("fadd", "add"))
+
+
+@intrinsic
+def four_totals(_typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Return the `total` of each of four float values as four lanes, in fewer steps than one by one."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        halves = [shuffle(builder, *pair, list(range(2 * a.count))) for pair in (values[:2], values[2:])]
+        value, half = shuffle(builder, halves[0], halves[1], list(range(4 * a.count))), a.count
+        while half := half // 2:
+            low = [lane for lane in range(value.type.count) if not lane & half]
+            high = [lane + half for lane in low]
+            value = builder.fadd(shuffle(builder, value, value, low), shuffle(builder, value, value, high))
+        return value
+
+    return Lanes(a.dtype, 4)(a, b, c, d), generate
 
 
 @intrinsic

@@ -9,11 +9,12 @@ import numpy as np
 from fastml._core.blocks import reduce_blocks
 from fastml._core.columns import Columns, column_of, reading_columns
 from fastml._core.compile import helper, kernel
+from fastml._core.cpu import MOST_LANES
 from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.table import read_only
 from fastml._core.types import Array, Matrix, Vector
-from fastml._primitives.access import entry, store
-from fastml._primitives.lanes import width, zeros
+from fastml._primitives.access import entry, load, store
+from fastml._primitives.lanes import bits, fma, four_totals, positions, select, width, zeros
 from fastml._primitives.rows import dot, prefetch_row, row_of
 from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, aligned_zeros, dot_tile, round_up, tile_columns
 from fastml._primitives.transposed import NO_TARGETS, ROW_MULTIPLE, fill_transposed, kernel_arguments
@@ -22,8 +23,8 @@ from fastml._primitives.transposed import NO_TARGETS, ROW_MULTIPLE, fill_transpo
 FEW_OUTPUTS, FEW_ROWS = 2, 16
 # Starting a dot product, and packing weights for tiles, cost as much as this many multiply-adds.
 COST_OF_DOT, COST_OF_PACKING = 16, 40_000
-# Rows up to this long are done before a vector's lanes could be added up.
-FEW_COLUMNS = 7
+# Rows up to this long do not fill the widest register, and are done before its lanes could be added up.
+FEW_COLUMNS = MOST_LANES - 1
 CHUNK_ROWS = 8 * TILE_ROWS
 # A chunk and its results: for the first-level cache by rows, the second-level by columns.
 ENTRIES_BY_ROWS, ENTRIES_BY_COLUMNS, FEWEST_CHUNK_ROWS = 4096, 32_768, 32
@@ -71,25 +72,18 @@ def multiply(
 
 
 def _block_by_layout(weights: Matrix, offsets: Vector, X: Any, out: Matrix, start: int, stop: int) -> bool:
-    dense = isinstance(X, np.ndarray)
-    if isinstance(X, Columns) or (dense and not X.flags.c_contiguous):
+    if isinstance(X, SparseRows):
+        return _by_sparse_rows(weights, offsets, X, out, start, stop)
+    if isinstance(X, Columns) or not X.flags.c_contiguous:
         return _by_columns(weights, offsets, X, out, np.empty(RUN_ROWS), start, stop)
-    short = dense and X.shape[1] <= FEW_COLUMNS and len(weights) == 1
-    return (_by_short_rows if short else _by_rows)(weights, offsets, X, out, start, stop)
-
-
-@helper
-def _interleaved(turn: int, start: int, stop: int) -> int:
-    """Return the row to read on `turn` (from 0): each quarter of start..stop gives one in rotation."""
-    length = (stop - start) // STREAMS
-    return start + (turn % STREAMS * length + turn // STREAMS if turn < STREAMS * length else turn)
+    by_rows = _by_short_rows if X.shape[1] <= FEW_COLUMNS else _by_four_rows
+    return by_rows(weights, offsets, X, out, start, stop)
 
 
 @kernel
-def _by_rows(weights: Matrix, offsets: Vector, X: Any, out: Matrix, start: int, stop: int) -> bool:
+def _by_sparse_rows(weights: Matrix, offsets: Vector, X: Any, out: Matrix, start: int, stop: int) -> bool:
     finite = True
-    for turn in range(stop - start):
-        row = _interleaved(turn, start, stop)
+    for row in range(start, stop):
         for output in range(len(weights)):
             value = dot(row_of(X, row), weights[output]) + offsets[min(output, len(offsets) - 1)]
             out[row, output] = value
@@ -98,15 +92,50 @@ def _by_rows(weights: Matrix, offsets: Vector, X: Any, out: Matrix, start: int, 
 
 
 @kernel
+def _by_four_rows(weights: Matrix, offsets: Vector, X: Matrix, out: Matrix, start: int, stop: int) -> bool:
+    """Take one row from each quarter of the block at a time. Rows must fill at least one register.
+
+    A row's last load overlaps the one before it, and the entries read twice get no weight the second time.
+    """
+    like, quarter, finite = zeros(np.float64, 1), (stop - start + 3) // 4, True
+    last = X.shape[1] - width(like)
+    unread = positions(like) >= -last % width(like)
+    for output in range(len(weights)):
+        last_coef = select(unread, load(weights, (output, last), like), 0.0)
+        offset = offsets[min(output, len(offsets) - 1)]
+        for i in range(start, start + quarter):
+            j, k, m = (
+                min(i + quarter, stop - 1),
+                min(i + 2 * quarter, stop - 1),
+                min(i + 3 * quarter, stop - 1),
+            )
+            a, b = load(X, (i, last), like) * last_coef, load(X, (j, last), like) * last_coef
+            c, d = load(X, (k, last), like) * last_coef, load(X, (m, last), like) * last_coef
+            column = 0
+            while column < last:
+                coef = load(weights, (output, column), like)
+                a, b = fma(load(X, (i, column), like), coef, a), fma(load(X, (j, column), like), coef, b)
+                c, d = fma(load(X, (k, column), like), coef, c), fma(load(X, (m, column), like), coef, d)
+                column += width(like)
+            values = four_totals(a, b, c, d) + offset
+            out[np.uintp(i), output], out[np.uintp(j), output] = values[0], values[1]
+            out[np.uintp(k), output], out[np.uintp(m), output] = values[2], values[3]
+            finite &= bits(abs(values) < np.inf) == 0b1111
+    return finite
+
+
+@kernel
 def _by_short_rows(weights: Matrix, offsets: Vector, X: Matrix, out: Matrix, start: int, stop: int) -> bool:
     finite = True
-    for row in range(start, stop):
-        value = offsets[0]
-        for column in range(FEW_COLUMNS):  # A constant bound, so that the loop is unrolled.
-            if column < X.shape[1]:
-                value += entry(X, (row, column)) * weights[0, column]
-        out[row, 0] = value
-        finite &= abs(value) < np.inf
+    for output in range(len(weights)):
+        coef, offset = weights[output], offsets[min(output, len(offsets) - 1)]
+        for row in range(start, stop):
+            value = offset
+            for column in range(FEW_COLUMNS):  # A constant bound, so that the loop is unrolled.
+                if column < X.shape[1]:
+                    value += entry(X, (row, column)) * coef[column]
+            out[np.uintp(row), output] = value
+            finite &= abs(value) < np.inf
     return finite
 
 

@@ -44,10 +44,12 @@ def _dense_dot(a: Vector, b: Vector) -> float:
     while done + width(wide) <= len(a):
         wide = fma(load(a, done, wide), load(b, done, wide), wide)
         done += width(wide)
-    while done < len(a):
+    while done + width(narrow) <= len(a):
+        narrow = fma(load(a, done, narrow), load(b, done, narrow), narrow)
+        done += width(narrow)
+    if done < len(a):
         left = len(a) - done
         narrow = fma(load_first(a, done, narrow, left), load_first(b, done, narrow, left), narrow)
-        done += width(narrow)
     return total(wide) + total(narrow)
 
 

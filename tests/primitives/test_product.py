@@ -22,3 +22,13 @@ def test_whole_numbers_are_multiplied_exactly_at_any_shape(
     np.testing.assert_array_equal(result, (X - origin) @ weights.T + offsets)
     floats[rng.integers(n_rows), rng.integers(n_columns)] = np.inf
     assert not multiply(read_only(floats), *arguments)[1]
+
+
+@pytest.mark.parametrize("n_columns", [3, 8, 9, 23])
+def test_a_row_has_the_same_bits_alone_and_in_any_batch(n_columns):
+    rng = np.random.default_rng(n_columns)
+    X, weights = read_only(rng.normal(size=(13, n_columns))), rng.normal(size=(2, n_columns))
+    together = multiply(X, weights, np.ones(2), np.float64, None)[0]
+    for row in range(len(X)):
+        alone = multiply(X[row : row + 1], weights, np.ones(2), np.float64, None)[0]
+        np.testing.assert_array_equal(alone[0], together[row])
