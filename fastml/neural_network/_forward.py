@@ -1,5 +1,7 @@
 """The forward pass over a slice of rows, which training and prediction share."""
 
+from typing import Any
+
 import numpy as np
 
 from fastml._core.blocks import for_blocks
@@ -9,8 +11,8 @@ from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, store
 from fastml._primitives.chunks import copy_shifted
 from fastml._primitives.elementary import exp
-from fastml._primitives.lanes import maximum, width, zeros
-from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, aligned_zeros, dot_tile, round_up
+from fastml._primitives.lanes import fma, maximum, width, zeros
+from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, aligned_zeros, fold_tile, round_up
 from fastml.neural_network._bends import bend
 from fastml.neural_network._network import (
     ACTIVATION,
@@ -54,10 +56,22 @@ def _squash(values: Matrix, row: int, units: int, activation: int) -> None:
             store(values, (row, unit), load(values, (row, unit), like) / total)
 
 
+@helper
+def _fill_columns(
+    inputs: Matrix, matrix: Matrix, outputs: Matrix, column: int, count: int, floor: float, like: Any
+) -> int:
+    """Fill as many columns of `outputs` as `like` has lanes; return the next column."""
+    for row in range(0, count, TILE_ROWS):
+        sums = fold_tile(fma, like, inputs, row, matrix, column, 0, len(matrix))
+        for offset in range(TILE_ROWS):
+            store(outputs, (row + offset, column), maximum(floor, sums[offset]))
+    return column + width(like)
+
+
 @helper(inline=False)
 def forward(layers: Indices, weights: Vector, values: Vector, capacity: int, start: int, count: int) -> None:
     """Fill `count` rows of every layer's values from those of the input layer."""
-    like = zeros(weights.dtype, TILE_REGISTERS)
+    whole, narrow = zeros(weights.dtype, TILE_REGISTERS), zeros(weights.dtype, 1)
     padded = (count + TILE_ROWS - 1) // TILE_ROWS * TILE_ROWS
     for layer in range(len(layers) - 2):
         inputs = matrix_at(values, values_of(layers, layer, capacity, start, padded))
@@ -67,11 +81,11 @@ def forward(layers: Indices, weights: Vector, values: Vector, capacity: int, sta
         floor = 0.0 if activation == RELU else -np.inf
         for row in range(count):
             inputs[row, len(matrix) - 1] = 1
-        for column in range(0, units, width(like)):
-            for row in range(0, count, TILE_ROWS):
-                sums = dot_tile(inputs[:, : len(matrix)], row, matrix, column)
-                for offset in range(TILE_ROWS):
-                    store(outputs, (row + offset, column), maximum(floor, sums[offset]))
+        column = 0
+        while units - column > width(whole) // 2:
+            column = _fill_columns(inputs, matrix, outputs, column, count, floor, whole)
+        while column < units:
+            column = _fill_columns(inputs, matrix, outputs, column, count, floor, narrow)
         if activation > RELU:
             for row in range(count):
                 _squash(outputs, row, units, activation)
