@@ -11,6 +11,8 @@ cdef enum:
     BATCH = 256
     # Levels between droppings of the rows that have arrived, which make each row wait for the last.
     LEVELS = 3
+    # A walk reads little of a column-major table wider than this, so it is checked in the order of memory.
+    FEW_COLUMNS = 48
 
 
 cdef struct Step:
@@ -47,7 +49,7 @@ cdef class Router:
             self.steps[node].missing_right = not missing_left[node]
 
     def route(self, X, Py_ssize_t[::1] leaves, Py_ssize_t start, Py_ssize_t stop):
-        """Write the leaf of rows start..stop; return False if one of them may hold an infinity."""
+        """Write the leaf of rows start..stop; return False if their share of X may hold an infinity."""
         if X.shape[1] != self.n_columns:
             raise ValueError(f"X has {X.shape[1]} features, but the tree has {self.n_columns}.")
         if X.itemsize == 4:
@@ -65,11 +67,11 @@ cdef bint route_rows(
     with nogil:
         while start < stop:
             count, rows = min(stop - start, <Py_ssize_t>BATCH), &X[start, 0]
-            if row_step == 1:
+            if row_step == 1 and n_columns <= FEW_COLUMNS:
                 for column in range(n_columns):
                     finite &= has_no_infinity(rows + column * column_step, count)
             else:
-                finite &= has_no_infinity(rows, count * n_columns)
+                finite &= has_no_infinity(&X[0, 0] + start * n_columns, count * n_columns)
             walk(steps, rows, row_step, column_step, count, leaves + start)
             start += count
     return finite

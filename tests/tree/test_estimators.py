@@ -267,3 +267,12 @@ def test_the_nodes_route_rows_and_count_classes():
     model = pickle.loads(pickle.dumps(DecisionTreeClassifier().fit(X, np.column_stack([y, y > 0]))))
     np.testing.assert_array_equal(model.tree_.apply(X), model.apply(X))
     assert model.tree_.n_classes.tolist() == [3, 2]
+
+
+@pytest.mark.parametrize(("row", "column"), [(0, 0), (0, 59), (9_999, 0), (5_000, 31), (9_999, 59)])
+def test_infinity_is_found_anywhere_in_a_wide_column_major_table(row, column):
+    X = np.zeros((10_000, 60), order="F")
+    model = DecisionTreeClassifier().fit(X[:2], [0, 1])
+    X[row, column] = -np.inf
+    with pytest.raises(ValueError, match=f"infinity in column {column}, row {row}"):
+        model.predict(X)
