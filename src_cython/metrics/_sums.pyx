@@ -15,7 +15,7 @@ cdef enum:
     # Few enough rows that every column finds them in cache. Summing in two levels also rounds less.
     STRIP_ROWS = 256
     # Separate running sums, which the compiler may keep side by side in vector registers.
-    LANES = 4
+    LANES = 16
 
 
 cdef inline void subtract(
@@ -30,13 +30,17 @@ cdef inline void subtract(
 cdef inline void add_strip(
     const double* differences, const double* terms, double* sums, Py_ssize_t step
 ) noexcept nogil:
-    cdef double[LANES] plain = [0, 0, 0, 0], absolute = [0, 0, 0, 0], squared = [0, 0, 0, 0]
-    cdef Py_ssize_t group, lane
-    for group in range(STRIP_ROWS // LANES):
-        for lane in range(LANES):
-            plain[lane] += terms[group * LANES + lane]
-            absolute[lane] += fabs(terms[group * LANES + lane])
-            squared[lane] += terms[group * LANES + lane] * differences[group * LANES + lane]
+    cdef double[LANES] plain, absolute, squared
+    cdef double own_plain, own_absolute, own_squared
+    cdef Py_ssize_t row, lane
+    # The inner loop has a constant length and is unrolled, so the outer one runs in vectors.
+    for lane in range(LANES):
+        own_plain = own_absolute = own_squared = 0
+        for row in range(STRIP_ROWS // LANES):
+            own_plain += terms[row * LANES + lane]
+            own_absolute += fabs(terms[row * LANES + lane])
+            own_squared += terms[row * LANES + lane] * differences[row * LANES + lane]
+        plain[lane], absolute[lane], squared[lane] = own_plain, own_absolute, own_squared
     for lane in range(LANES):
         sums[0] += plain[lane]
         sums[step] += absolute[lane]
