@@ -7,6 +7,9 @@ from numba.extending import intrinsic
 from fastml._core.compile import helper
 from fastml._primitives.lanes import call_llvm, llvm_suffix
 
+#: Added to a float32 under 2**22, this rounds it to an integer, which the sum holds in its low bits.
+ROUNDER = 1.5 * 2.0**23
+
 
 @intrinsic
 def _fused(_typing: Any, a: Any, b: Any, c: Any) -> Any:

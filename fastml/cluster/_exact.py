@@ -10,9 +10,9 @@ from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, store
 from fastml._primitives.distance import squared_distance
 from fastml._primitives.exact import two_sum
+from fastml._primitives.gather import keep_rolled
 from fastml._primitives.lanes import fma, total, width, zeros
 from fastml._primitives.rows import add_scaled, row_of
-from fastml.cluster._gather import keep_rolled
 
 # Far above the relative error of a float64 distance, so that a skipped row is one that it would not move.
 SLACK = 1e-9

@@ -19,11 +19,13 @@ from fastml._core.compile import helper
 from fastml._core.cpu import FEATURES, REGISTER_BYTES
 from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.access import entry, load, store
+from fastml._primitives.exact import ROUNDER
+from fastml._primitives.gather import keep_rolled
 from fastml._primitives.lanes import as_lanes, convert, fma, minimum, reinterpret, shuffle, zeros
 from fastml._primitives.panels import LARGEST_NORM, Frame, rounding_bound
 from fastml._primitives.tile import TILE_REGISTERS, aligned_zeros, round_up
 from fastml.cluster._exact import SLACK
-from fastml.cluster._gather import ROWS_AHEAD, keep_rolled
+from fastml.cluster._gather import ROWS_AHEAD
 from fastml.cluster._placing import find_middle, place_centres
 
 # At most 32 rows to a batch, even where the registers hold more: short lists would leave it half empty.
@@ -39,8 +41,6 @@ SPAN = 4096
 NEAR, FAR = LARGEST_NORM / 100, LARGEST_NORM / 10
 # Rows and centres are stretched to this length and rounded, so entries fit 16 bits and products 32.
 CODE_LENGTH = 32_000
-# Added to a float32, this leaves the nearest integer in its low bits.
-ROUNDER = 1.5 * 2**23
 # Only x86 multiplies pairs of integers quicker than floats, and only these shapes repay the rounding.
 HAS_PAIR_PRODUCTS = "sse2" in FEATURES
 CODED_CENTRES, CODED_COLUMNS = range(9, 2**31), range(12, 10_000)

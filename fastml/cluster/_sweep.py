@@ -11,6 +11,7 @@ import numpy as np
 from fastml._core.compile import helper, kernel
 from fastml._core.types import Matrix
 from fastml._primitives.access import entry, load, store
+from fastml._primitives.gather import keep_rolled, listed, take
 from fastml._primitives.lanes import (
     bits,
     fma,
@@ -35,7 +36,7 @@ from fastml.cluster._exact import (
     relabel,
     wear,
 )
-from fastml.cluster._gather import ROWS_AHEAD, gather_eight, keep_rolled, listed, take
+from fastml.cluster._gather import ROWS_AHEAD, gather_eight
 from fastml.cluster._scores import (
     BATCH,
     BEST,
