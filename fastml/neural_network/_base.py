@@ -28,6 +28,10 @@ from fastml.neural_network._scaling import Scaling
 from fastml.neural_network._solvers import check_settings, resume, run_epochs, run_lbfgs
 from fastml.neural_network._steps import Stepper
 
+# A regressor's last weights start at this share of the usual size. The random function that it starts as
+# would otherwise be as large as the standardised targets, and would stay wherever no row corrects it.
+OUTPUT_START = 0.2
+
 
 class Problem(NamedTuple):
     """Checked targets, one row each, with the output layer that they need and any fitted attributes."""
@@ -109,6 +113,8 @@ class _MLP(_FittedNetwork):
             for matrix in weight_matrices(network):
                 limit = glorot_limit(network, matrix)
                 matrix[:] = random.uniform(-limit, limit, matrix.shape)
+            if scaling.standardize and problem.output == "identity":
+                matrix *= OUTPUT_START
         # The kernels see weights that average 1, which neither overflow nor vanish in float32.
         unit = 1.0 if weights is None else float(weights.sum()) / len(order)
         settings.optimiser = settings.optimiser._replace(alpha=settings.optimiser.alpha / unit)

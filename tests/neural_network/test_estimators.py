@@ -291,3 +291,10 @@ def test_defaults_on_real_tables(data_folder):
     houses, digits = (np.load(data_folder / "tables" / f"{name}.npz") for name in ("california", "mnist5k"))
     assert held_out_score(MLPRegressor(random_state=0), houses["X"], houses["y"]) > 0.72
     assert held_out_score(MLPClassifier(random_state=0), digits["X"] / np.float32(255), digits["y"]) > 0.92
+
+
+def test_a_regressor_generalises_from_few_rows_of_many_columns():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1200, 100))
+    y = X @ rng.normal(size=100)
+    assert MLPRegressor(random_state=0).fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.87
