@@ -7,24 +7,24 @@ from typing import Any
 import numpy as np
 
 from fastml._core.blocks import reduce_blocks
-from fastml._core.columns import Columns, column_of, reading_columns
-from fastml._core.compile import helper, kernel
-from fastml._core.cpu import MOST_LANES
+from fastml._core.columns import reading_columns
+from fastml._core.compile import kernel
 from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.table import read_only
 from fastml._core.types import Array, Matrix, Vector
-from fastml._primitives.access import entry, load, store
-from fastml._primitives.lanes import bits, fma, four_totals, positions, select, width, zeros
-from fastml._primitives.rows import dot, prefetch_row, row_of
+from fastml._primitives.access import store
+from fastml._primitives.dots import RUN_ROWS, block_by_dots
+from fastml._primitives.lanes import width, zeros
+from fastml._primitives.rows import prefetch_row
 from fastml._primitives.tile import TILE_REGISTERS, TILE_ROWS, aligned_zeros, dot_tile, round_up, tile_columns
 from fastml._primitives.transposed import NO_TARGETS, ROW_MULTIPLE, fill_transposed, kernel_arguments
 
 # Up to this many outputs, or rows, one dot product each beats padding them to a tile.
 FEW_OUTPUTS, FEW_ROWS = 2, 16
+# Tiles need row-major data turned, which for this many columns costs one more dot product, up to a limit.
+COLUMNS_PER_DOT, MOST_DOTS = 6, 8
 # Starting a dot product, and packing weights for tiles, cost as much as this many multiply-adds.
 COST_OF_DOT, COST_OF_PACKING = 16, 40_000
-# Rows up to this long do not fill the widest register, and are done before its lanes could be added up.
-FEW_COLUMNS = MOST_LANES - 1
 CHUNK_ROWS = 8 * TILE_ROWS
 # A chunk and its results: for the first-level cache by rows, the second-level by columns.
 ENTRIES_BY_ROWS, ENTRIES_BY_COLUMNS, FEWEST_CHUNK_ROWS = 4096, 32_768, 32
@@ -32,10 +32,6 @@ ENTRIES_BY_ROWS, ENTRIES_BY_COLUMNS, FEWEST_CHUNK_ROWS = 4096, 32_768, 32
 FEWEST_FETCHED = 24
 # Up to this many outputs, results are copied out faster by columns than by rows.
 SHORT_RESULT = 16
-# Column-major input is read in runs of this many rows, long enough for the hardware to prefetch.
-RUN_ROWS = 2048
-# The hardware prefetches each sequential stream only so far ahead, so one stream leaves bandwidth unused.
-STREAMS = 4
 
 
 def multiply(
@@ -47,6 +43,8 @@ def multiply(
     `offsets` has one entry, or one per output. X may be sparse if there is no `origin`.
     """
     (n_rows, n_columns), n_outputs = X.shape, len(weights)
+    if origin is not None and np.shape(origin) != (n_columns,):
+        raise ValueError(f"A mean of shape {np.shape(origin)} does not suit data with {n_columns} columns.")
     if weights.shape != (n_outputs, n_columns) or offsets.shape not in ((1,), (n_outputs,)):
         raise ValueError(
             f"Coefficients of shape {weights.shape} and intercepts of shape {offsets.shape} "
@@ -57,117 +55,21 @@ def multiply(
         return out, False
     sparse = isinstance(X, SparseRows)
     small = n_rows <= FEW_ROWS or n_rows * n_outputs * (n_columns + COST_OF_DOT) < COST_OF_PACKING
-    if not small and not sparse and (n_outputs > FEW_OUTPUTS or origin is not None):
+    row_major = isinstance(X, np.ndarray) and X.flags.c_contiguous
+    few = n_outputs <= min(FEW_OUTPUTS + row_major * n_columns // COLUMNS_PER_DOT, MOST_DOTS)
+    origin = None if origin is None else np.array(origin, np.float64)
+    if not (small or sparse or (few and (row_major or origin is None))):
         padded = np.zeros((round_up(n_outputs, TILE_ROWS), n_columns + 1), dtype)
         padded[:n_outputs, :-1], padded[:n_outputs, -1] = weights, offsets
-        shift = np.zeros(n_columns) if origin is None else np.array(origin, np.float64)
+        shift = np.zeros(n_columns) if origin is None else origin
         by_tiles = reading_columns(partial(_block_by_tiles, padded, shift))
         cost = n_columns + n_outputs + n_columns * n_outputs / 8
         return out, reduce_blocks(by_tiles, and_, (X, out), cost, n_jobs, FEWEST_CHUNK_ROWS)
-    if origin is not None:
-        X = read_only(np.subtract(X, origin, dtype=np.float64, order="C"))
+    if origin is not None and not row_major:
+        X = read_only(np.array(X, order="C"))
     arguments = read_only(np.ascontiguousarray(weights, np.float64)), offsets.astype(np.float64)
-    work = reading_columns(partial(_block_by_layout, *arguments))
+    work = reading_columns(partial(block_by_dots, *arguments, origin))
     return out, reduce_blocks(work, and_, (X, out), (row_cost(X) + 4) * n_outputs, n_jobs)
-
-
-def _block_by_layout(weights: Matrix, offsets: Vector, X: Any, out: Matrix, start: int, stop: int) -> bool:
-    if isinstance(X, SparseRows):
-        return _by_sparse_rows(weights, offsets, X, out, start, stop)
-    if isinstance(X, Columns) or not X.flags.c_contiguous:
-        return _by_columns(weights, offsets, X, out, np.empty(RUN_ROWS), start, stop)
-    by_rows = _by_short_rows if X.shape[1] <= FEW_COLUMNS else _by_four_rows
-    return by_rows(weights, offsets, X, out, start, stop)
-
-
-@kernel
-def _by_sparse_rows(weights: Matrix, offsets: Vector, X: Any, out: Matrix, start: int, stop: int) -> bool:
-    finite = True
-    for row in range(start, stop):
-        for output in range(len(weights)):
-            value = dot(row_of(X, row), weights[output]) + offsets[min(output, len(offsets) - 1)]
-            out[row, output] = value
-            finite &= abs(value) < np.inf
-    return finite
-
-
-@kernel
-def _by_four_rows(weights: Matrix, offsets: Vector, X: Matrix, out: Matrix, start: int, stop: int) -> bool:
-    """Take one row from each quarter of the block at a time. Rows must fill at least one register.
-
-    A row's last load overlaps the one before it, and the entries read twice get no weight the second time.
-    """
-    like, quarter, finite = zeros(np.float64, 1), (stop - start + 3) // 4, True
-    last = X.shape[1] - width(like)
-    unread = positions(like) >= -last % width(like)
-    for output in range(len(weights)):
-        last_coef = select(unread, load(weights, (output, last), like), 0.0)
-        offset = offsets[min(output, len(offsets) - 1)]
-        for i in range(start, start + quarter):
-            j, k, m = (
-                min(i + quarter, stop - 1),
-                min(i + 2 * quarter, stop - 1),
-                min(i + 3 * quarter, stop - 1),
-            )
-            a, b = load(X, (i, last), like) * last_coef, load(X, (j, last), like) * last_coef
-            c, d = load(X, (k, last), like) * last_coef, load(X, (m, last), like) * last_coef
-            column = 0
-            while column < last:
-                coef = load(weights, (output, column), like)
-                a, b = fma(load(X, (i, column), like), coef, a), fma(load(X, (j, column), like), coef, b)
-                c, d = fma(load(X, (k, column), like), coef, c), fma(load(X, (m, column), like), coef, d)
-                column += width(like)
-            values = four_totals(a, b, c, d) + offset
-            out[np.uintp(i), output], out[np.uintp(j), output] = values[0], values[1]
-            out[np.uintp(k), output], out[np.uintp(m), output] = values[2], values[3]
-            finite &= bits(abs(values) < np.inf) == 0b1111
-    return finite
-
-
-@kernel
-def _by_short_rows(weights: Matrix, offsets: Vector, X: Matrix, out: Matrix, start: int, stop: int) -> bool:
-    finite = True
-    for output in range(len(weights)):
-        coef, offset = weights[output], offsets[min(output, len(offsets) - 1)]
-        for row in range(start, stop):
-            value = offset
-            for column in range(FEW_COLUMNS):  # A constant bound, so that the loop is unrolled.
-                if column < X.shape[1]:
-                    value += entry(X, (row, column)) * coef[column]
-            out[np.uintp(row), output] = value
-            finite &= abs(value) < np.inf
-    return finite
-
-
-@kernel
-def _by_columns(
-    weights: Matrix, offsets: Vector, X: Any, out: Matrix, sums: Vector, start: int, stop: int
-) -> bool:
-    finite = True
-    for first in range(start, stop, len(sums)):
-        last = min(first + len(sums), stop)
-        for output in range(len(weights)):
-            for row in range(last - first):
-                sums[row] = offsets[min(output, len(offsets) - 1)]
-            for column in range(0, X.shape[1], STREAMS):
-                _add_four_columns(sums, weights[output], X, column, first, last)
-            for row in range(last - first):
-                out[np.uintp(first + row), output] = sums[row]
-                finite &= abs(sums[row]) < np.inf
-    return finite
-
-
-@helper
-def _add_four_columns(sums: Vector, weights: Vector, X: Any, column: int, first: int, last: int) -> None:
-    """Past the last column, that one is read again with weight zero."""
-    top = len(weights) - 1
-    a, b = column_of(X, column)[first:last], column_of(X, min(column + 1, top))[first:last]
-    c, d = column_of(X, min(column + 2, top))[first:last], column_of(X, min(column + 3, top))[first:last]
-    of_a, of_b = weights[column], weights[column + 1] if column + 1 <= top else 0.0
-    of_c = weights[column + 2] if column + 2 <= top else 0.0
-    of_d = weights[column + 3] if column + 3 <= top else 0.0
-    for row in range(len(a)):
-        sums[row] += (of_a * a[row] + of_b * b[row]) + (of_c * c[row] + of_d * d[row])
 
 
 def pack_weights(
