@@ -132,7 +132,7 @@ class LogisticRegression(LinearClassifier):
         with Progress(self.verbose, "Logistic regression", None, "step") as bar, serial_blas():
             settings = (C, l1_ratio, fit_intercept, tol, 0 if alone else max_iter, self.n_jobs, bar)
             solver = LogisticSolver(codes, weights, n_outputs, *settings)
-            coef, intercept = solver.solve(table, start, X.dtype)
+            coef, intercept = solver.solve(table, start)
         if not (solver.converged or alone):
             message = (
                 f"LogisticRegression did not converge in {solver.n_iter} steps. Raise max_iter, or lower C."

@@ -10,7 +10,7 @@ from scipy.linalg.lapack import dpstrf, dtrtrs
 from fastml._core.progress import Progress
 from fastml._core.table import Table, read_only
 from fastml._core.types import Matrix, Vector
-from fastml._primitives.moments import column_moments
+from fastml._primitives.moments import Moments, column_moments
 from fastml.linear_model._logistic_objective import Objective
 from fastml.linear_model._outliers import Outliers, find_outliers
 from fastml.linear_model._outlook import NEGLIGIBLE
@@ -22,6 +22,8 @@ from fastml.linear_model._standard_rows import Frame
 SPAN_PASSES = 12
 # Below this many coefficients a step is mostly Python, which fewer columns do not save.
 FEWEST_SPANNED = 1000
+# A larger term of a score, as from a timestamp, would be rounded by over 0.001 in single precision.
+LARGEST_SINGLE_TERM = 2.0**14
 
 #: Coefficients, with a row for each output, and intercepts.
 Weights = tuple[Matrix, Vector]
@@ -44,17 +46,22 @@ class LogisticSolver:
     n_iter: int = 0
     converged: bool = True
 
-    def solve(self, table: Table, start: Weights | None, dtype: Any) -> Weights:
-        """Return the weights at the optimum."""
-        objective, frame, outliers = self._standardise(table)
-        if outliers.are_wild and (found := self._solve_tamed(table, outliers, objective, frame)):
-            return frame.to_user(*frame.from_user(*found), dtype)
-        if start is None and self._is_wide(objective):
-            start = self._solve_in_span(table.values, frame.mean)
-        return self._minimise(objective, frame, start, dtype)
-
-    def _standardise(self, table: Table) -> tuple[Objective, Frame, Outliers]:
+    def solve(self, table: Table, start: Weights | None) -> Weights:
+        """Return the weights at the optimum, in the table's dtype if that has the digits for them."""
         moments = column_moments(table, self.weights, self.n_jobs)
+        objective, frame, outliers = self._standardise(table, moments)
+        found = self._solve_tamed(table, outliers, objective, frame) if outliers.are_wild else None
+        if found is None:
+            if start is None and self._is_wide(objective):
+                start = self._solve_in_span(table.values, frame.mean)
+            found = self._minimise(objective, frame, start)
+        if table.values.dtype == np.float64:
+            return found
+        largest = (np.abs(found[0]) * np.maximum(moments.high, -moments.low)).max()
+        return found if largest > LARGEST_SINGLE_TERM else frame.to_user(*frame.from_user(*found), np.float32)
+
+    def _standardise(self, table: Table, moments: Moments | None = None) -> tuple[Objective, Frame, Outliers]:
+        moments = moments or column_moments(table, self.weights, self.n_jobs)
         weight = float(moments.weight[0])
         strength = 1 / (self.C * weight)
         # A column narrower than the penalty allows for is not enlarged all the way.
@@ -70,7 +77,7 @@ class LogisticSolver:
         objective.outliers = outliers.scaled(gain)
         return objective, frame, outliers
 
-    def _minimise(self, objective: Objective, frame: Frame, start: Weights | None, dtype: Any) -> Weights:
+    def _minimise(self, objective: Objective, frame: Frame, start: Weights | None) -> Weights:
         point = np.zeros((self.n_outputs, len(frame.gain) + 1))
         if start is not None:
             point[:, :-1], point[:, -1] = frame.from_user(start[0], start[1] * self.fit_intercept)
@@ -80,12 +87,12 @@ class LogisticSolver:
         steps = self.max_iter - self.n_iter
         point, steps, self.converged = minimise(objective, point, self.tol, steps, warm_up, self.bar)
         self.n_iter += steps
-        return frame.to_user(point[:, :-1], point[:, -1] * self.fit_intercept, dtype)
+        return frame.to_user(point[:, :-1], point[:, -1] * self.fit_intercept)
 
     def _solve_tamed(self, table: Table, outliers: Outliers, wild: Objective, frame: Frame) -> Weights | None:
         """Return the optimum with the wildest values drawn in, if it does as well on the real ones."""
         tame, tame_frame, _ = self._standardise(Table(outliers.tame(table.values), None, "X"))
-        found = self._minimise(tame, tame_frame, None, np.float64)
+        found = self._minimise(tame, tame_frame, None)
         with np.errstate(all="ignore"):
             real = wild.evaluate(np.column_stack(frame.from_user(*found)))[0]
         best = tame.evaluate(np.column_stack(tame_frame.from_user(*found)))[0]
@@ -110,6 +117,6 @@ class LogisticSolver:
         factor, coordinates = np.tril(factor[:, :rank]), np.empty((len(X), rank))
         coordinates[pivots - 1] = factor
         objective, frame, _ = self._standardise(Table(read_only(coordinates), None, "X"))
-        coef, intercept = self._minimise(objective, frame, None, np.float64)
+        coef, intercept = self._minimise(objective, frame, None)
         coef = dtrtrs(factor[:rank], coef.T, lower=True, trans=True)[0].T @ centred[pivots[:rank] - 1]
         return coef, intercept - coef @ mean

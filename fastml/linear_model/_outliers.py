@@ -115,5 +115,10 @@ def find_outliers(X: Any, moments: Moments) -> Outliers:
     quarter = len(rows) // 4
     spread = rows[-1 - quarter] - rows[quarter]
     spread = np.where(spread, spread, rows[-1] - rows[0])
+    # A code that fills over a quarter of the rows is the column's least or greatest value.
+    inside = (low < rows) & (rows < high)
+    least, most = np.where(inside, rows, high).min(axis=0), np.where(inside, rows, low).max(axis=0)
+    coded = (least < most) & (most - least < spread / FAR)
+    centre, spread = np.where(coded, least, rows[len(rows) // 2]), np.where(coded, most - least, spread)
     found = (spread > 0) & (high - low > FAR * spread)
-    return Outliers(columns[found], rows[len(rows) // 2, found], spread[found], (high - low)[found])
+    return Outliers(columns[found], centre[found], spread[found], (high - low)[found])

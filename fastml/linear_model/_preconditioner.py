@@ -73,9 +73,12 @@ class Preconditioner:
         per_row /= 2 if objective.hessian_dtype() == np.float32 else 1
         return fixed + rows * side * (8 + per_row) + 10 * side**2, wanted / n_rows
 
+    def _step_cost(self) -> float:
+        return self.objective.cost + STEP_COST + 30 * self.shape[0] * self.shape[1]
+
     def update(self, point: Matrix, passes: int, to_come: float) -> bool:
         """Note `passes` more, and those expected `to_come`. Return whether a whole Hessian was built."""
-        step_cost = self.objective.cost + STEP_COST + 30 * point.size
+        step_cost = self._step_cost()
         self._spent, self._steps = self._spent + passes * step_cost, self._steps + 1
         cost, share = self._price(point.size)
         funds, saving = self._owed + self._spent, (to_come - LEAST_STEPS) * step_cost
@@ -99,10 +102,10 @@ class Preconditioner:
         """Return whether the whole Hessian was built at this very point."""
         return self._whole and point is self._built_for
 
-    def renew(self, point: Matrix) -> bool:
-        """Build a whole Hessian whatever it costs, unless that was done at `point`. Return whether it was."""
+    def renew(self, point: Matrix, steps: float = np.inf) -> bool:
+        """Build a whole Hessian at `point`, if it has none and `steps` cost more. Return whether it did."""
         cost, share = self._price(point.size)
-        if cost == np.inf or self.is_exact_at(point):
+        if cost >= steps * self._step_cost() or self.is_exact_at(point):
             return False
         self._build(self.objective, point, share, None)
         return True
@@ -162,6 +165,11 @@ class Preconditioner:
             factor, failed = dpotrf(matrix.T, overwrite_a=True, clean=False)
             if not failed:
                 break
+        if len(root) and self.shape[0] > 1 and not self.objective.lasso:
+            # Only a minute penalty resists adding the same to every class in these columns. No step does
+            # that, but the gradient's rounding would ask for so much of it that the rest had no digits left.
+            same = np.arange(side) == self.objective.outliers.columns[:, None]
+            root = np.concatenate([root, np.tile(same, self.shape[0])])
         if len(root):
             factor = dtpqrt(0, min(32, len(factor)), factor, root[:, used], overwrite_a=True)[0]
         return factor

@@ -70,6 +70,11 @@ def _descend(
         if outlook.arrived and (
             not objective.lasso or damping <= LAST_DAMPING or outlook.expected <= ROUNDING
         ):
+            # Under L1 the free entries change, so an old Hessian can miss a flat direction among them.
+            if objective.lasso and preconditioner.renew(point, iteration):
+                memory.clear()
+                passes = 0
+                continue
             # The last step goes untested, so it must be one for which the quadratic model holds.
             crosses = objective.lasso and ((point + direction) * orthant < 0).any()
             short = fall and outlook.expected > 0 and np.abs(direction).max() < 0.1

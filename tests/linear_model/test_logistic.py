@@ -246,3 +246,21 @@ def test_dask_chunks_give_the_same_fit(lazy_labels, weights):
     model = LogisticRegression(class_weight="balanced").fit(lazy, labels, given)
     expected = LogisticRegression(class_weight="balanced").fit(X, y, local).predict_proba(X)
     assert_allclose(model.predict_proba(lazy).compute(), expected, atol=1e-6)
+
+
+def test_float32_timestamps_get_float64_weights():
+    X, y = normal(300, 3, 4)
+    assert LogisticRegression().fit(X.astype(np.float32), y).coef_.dtype == np.float32
+    X[:, 0] = 128 * X[:, 0].round()
+    expected = LogisticRegression().fit(X, y).predict_proba(X)
+    X = (X + np.array([1.7e9, 0, 0, 0])).astype(np.float32)
+    assert_allclose(LogisticRegression().fit(X, y).predict_proba(X), expected, atol=1e-4)
+
+
+def test_a_code_for_missing_in_half_of_the_rows():
+    X, y = normal(300, 2, 4)
+    expected = LogisticRegression().fit(X, y)
+    far = X.copy()
+    far[:, 1] = 1e10
+    model = LogisticRegression().fit(np.r_[X, far], np.r_[y, expected.predict(far)])
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-3)
