@@ -18,18 +18,19 @@ from fastml._core.types import Array, Data, Indices, Matrix, Vector
 from fastml._primitives.conjugate import inner
 from fastml._primitives.panels import pieces, place_rows
 from fastml.linear_model._linear import linear_scores
-from fastml.svm._dual import DualSolver, Machine, Report, solve_each
+from fastml.svm._dual import DualSolver, Report, solve_each
 from fastml.svm._expansion import Expansion, add_sums, prepare_sums
 from fastml.svm._kernels import KINDS, RBF, Formula, frame_for, value_cost
 from fastml.svm._matrices import ComputedMatrix, GivenMatrix
+from fastml.svm._one_against_one import Pairs
 
-#: A problem's rows (as positions among those that have weight), and its `first_state`.
-Problem = tuple[Indices, Matrix]
 # A kernel matrix that costs less takes too little time to repay compiling the single-precision kernels.
 LEAST_SINGLE_COST = 2_500_000
 # Up to here, pairs of classes read their values from one matrix of all rows. Twice as many rows if
 # the pairs are many, since each is then small enough to need all its values.
 MOST_SHARED_ROWS, MANY_PAIRS = 2048, 28
+# Fewer pairs take too little time in Python to repay compiling a loop over them.
+FEWEST_BATCHED = 6
 # The solver's own work for each kernel value, in the units of `fastml._core.blocks`.
 SOLVING_COST = 4
 
@@ -78,13 +79,13 @@ class KernelMachine(Estimator):
         self,
         table: Table,
         rows: Indices,
-        problem: Callable[[int], Problem],
-        count: int,
+        pairs: Pairs,
         largest_bound: float,
         epsilon: float = 0.0,
         unit: float = 1.0,
-    ) -> tuple[list[Machine], dict[str, Any]]:
-        """Solve `count` problems among `rows`; return the machines and the fitted attributes they settle."""
+    ) -> dict[str, Any]:
+        """Solve the `pairs` among `rows`; return the fitted attributes that do not depend on the task."""
+        count = len(pairs.intercepts)
         tol = check_number("tol", self.tol, above=0) * unit
         limit = check_integer("max_iter", self.max_iter, at_least=-1)
         shrinking, n_jobs = check_flag("shrinking", self.shrinking), self.n_jobs if count == 1 else 1
@@ -93,7 +94,6 @@ class KernelMachine(Estimator):
         X = read_only(table.values[rows]) if self.kernel != "precomputed" else table.values
         kernel = self._check_kernel(X)
         K, centre = _kernel_matrix(X, rows, kernel, cache_bytes, tol / largest_bound, self.n_jobs)
-        weights = np.zeros((count, X.shape[1] * (kernel[0] == "linear")))
         most_steps, share = LARGEST_INTEGER if limit < 0 else limit, 1 / min(count, thread_count(self.n_jobs))
         shared, cost = K, SOLVING_COST + X.shape[1] / 8
         if (
@@ -103,29 +103,36 @@ class KernelMachine(Estimator):
         ):
             every = np.arange(len(rows))
             shared, cost = GivenMatrix(K.block(every), every, True), SOLVING_COST
-        # Small problems are mostly Python, and threads would only wait for each other.
-        threads = self.n_jobs if 2 * len(rows) ** 2 / count * cost > SMALLEST_BLOCK else 1
+        batches = pairs.batches() if count >= FEWEST_BATCHED else []
 
-        def solve(index: int, report: Report) -> Machine:
-            members, state = problem(index)
+        def solve_batch(index: int, report: Report) -> None:
+            pairs.solve_batch(shared, batches[index], tol, most_steps, report)
+
+        def solve_pair(index: int, report: Report) -> bool:
+            members, state = pairs.problem(*left[index])
             own = shared.subset(members, n_jobs, share) if count > 1 else shared
             machine = DualSolver(epsilon, tol, most_steps, shrinking, n_jobs, report).solve(own, state)
-            if weights.size and isinstance(K, ComputedMatrix):
-                weights[index] = np.einsum("i,ij", machine.coef, K.rows[members])
-                return machine._replace(intercept=machine.intercept - weights[index] @ centre)
-            return machine
+            pairs.keep(*left[index], machine)
+            return machine.converged
+
+        def threads(n_tasks: int) -> int | None:
+            # Small tasks are mostly Python, and threads would only wait for each other.
+            return self.n_jobs if 2 * len(rows) ** 2 * cost > n_tasks * SMALLEST_BLOCK else 1
 
         with Progress(self.verbose, type(self).__name__, None, "step") as progress:
-            machines = solve_each(solve, count, threads, progress)
-        failed = not all(machine.converged for machine in machines)
+            if batches:
+                solve_each(solve_batch, len(batches), threads(len(batches)), progress)
+            left = pairs.unsolved()
+            failed = not all(solve_each(solve_pair, len(left), threads(len(left)), progress))
         if failed:
             message = f"The solver did not reach tol (max_iter={limit}). Raise either, or scale X."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        weights, intercepts = np.zeros((count, 0)), pairs.intercepts
+        if kernel[0] == "linear" and isinstance(K, ComputedMatrix):
+            weights = pairs.weights(K.rows)
+            intercepts = intercepts - np.einsum("kj,j", weights, centre)
         fitted = {"kernel_": kernel, "fit_status_": int(failed), "shape_fit_": table.values.shape}
-        return machines, fitted | {
-            "linear_coef_": weights,
-            "intercept_": np.array([m.intercept for m in machines]),
-        }
+        return fitted | {"linear_coef_": weights, "intercept_": intercepts}
 
     def _keep(self, table: Table, support: Indices, **fitted: Any) -> None:
         given = fitted["kernel_"][0] == "precomputed"

@@ -8,7 +8,7 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -30,6 +30,7 @@ OVERFLOW = "The kernel's values overflow. Scale X with StandardScaler, or lower 
 
 #: Takes the number of new steps, and the gap if it is known.
 Report = Callable[[int, float | None], None]
+Result = TypeVar("Result")
 
 
 class Machine(NamedTuple):
@@ -44,6 +45,11 @@ class Machine(NamedTuple):
 def first_state(targets: Vector, low: Vector, high: Vector) -> Matrix:
     """Return the state at coefficients of zero, with a column for each row."""
     return np.array([np.zeros(len(targets)), low, high, targets])
+
+
+def steps_in_a_call(n_rows: int) -> int:
+    """Return how many steps among these rows one compiled call may take."""
+    return CALL_WORK // (n_rows + 64)
 
 
 @dataclass
@@ -61,7 +67,7 @@ class DualSolver:
     def solve(self, K: ComputedMatrix | GivenMatrix, state: Matrix) -> Machine:
         """Improve `state` in place, and stop at a gap of `tol` or after `most_steps`."""
         converged = self._improve(K, state, self.tol)
-        intercept = find_intercept(state, self.epsilon)
+        intercept = find_intercept(state, state.shape[1], self.epsilon)
         if not math.isfinite(intercept):
             raise ValueError(OVERFLOW)
         return Machine(state[COEF], intercept, self.n_steps, converged)
@@ -106,7 +112,7 @@ class DualSolver:
         padded[: RESIDUAL + 1, :count] = state
         converged = False
         while not converged and (allowed := min(last_step, self.most_steps) - self.n_steps) > 0:
-            allowed = min(allowed, CALL_WORK // (count + 64))
+            allowed = min(allowed, steps_in_a_call(count))
             steps = optimise(block, padded, count, self.epsilon, tol, allowed)
             self.n_steps += steps
             self.report(steps, None)
@@ -123,10 +129,10 @@ class _Stopped(Exception):
 
 
 def solve_each(
-    solve: Callable[[int, Report], Machine], count: int, n_jobs: int | None, progress: Progress
-) -> list[Machine]:
+    solve: Callable[[int, Report], Result], count: int, n_jobs: int | None, progress: Progress
+) -> list[Result]:
     """Return `solve(index, report)` for `count` problems, shared between threads."""
-    machines: dict[int, Machine] = {}
+    results: dict[int, Result] = {}
     stopped = threading.Event()
 
     def report(steps: int, gap: float | None) -> None:
@@ -136,7 +142,7 @@ def solve_each(
 
     def task(index: int) -> None:
         try:
-            machines[index] = solve(index, report)
+            results[index] = solve(index, report)
         except _Stopped:
             pass
         except BaseException:
@@ -147,7 +153,7 @@ def solve_each(
         run_tasks(task, count, n_jobs)
     finally:  # Ctrl-C may also come while this thread only waits.
         stopped.set()
-    return [machines[index] for index in range(count)]
+    return [results[index] for index in range(count)]
 
 
 def _working_set(up: Vector, down: Vector, recent: Indices) -> Indices:

@@ -12,6 +12,7 @@ from fastml._primitives.panels import Frame, pack_panels, place_rows
 from fastml._primitives.rows import dot
 from fastml._primitives.tile import TILE_ROWS, aligned_zeros
 from fastml.svm._kernels import FAR_RBF, RBF, Formula, fill_values, frame_for, value_cost
+from fastml.svm._one_against_one import pair_number
 
 # Queries and support vectors whose kernel values are held at once, in the second-level cache.
 QUERY_ROWS, PIECE_ROWS = 8 * TILE_ROWS, 512
@@ -100,7 +101,7 @@ def add_sums(values: Matrix, first: int, coef: Matrix, ends: Indices, out: Matri
         start, stop = max(first, ends[own - 1] if own else 0), min(first + values.shape[1], ends[own])
         for k in range(len(coef) if start < stop else 0):
             low, high = (k, own) if k < own else (own, k + 1)
-            pair = low * (2 * n_classes - low - 3) // 2 + high - 1
+            pair = pair_number(low, high, n_classes)
             for row in range(len(out)):
                 out[row, pair] += dot(values[row][start - first : stop - first], coef[k][start:stop])
 

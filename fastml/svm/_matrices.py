@@ -152,6 +152,11 @@ class GivenMatrix:
     def __init__(self, values: Matrix, members: Indices, symmetric: bool = False) -> None:
         self.values, self.members, self.symmetric = values, members, symmetric
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether `values` can be read as they are."""
+        return self.symmetric and len(self.members) == self.members[-1] + 1
+
     def subset(self, chosen: Indices, n_jobs: int | None, share: float = 0.5) -> "GivenMatrix":
         """Return the matrix among some rows."""
         return GivenMatrix(self.values, self.members[chosen], self.symmetric)

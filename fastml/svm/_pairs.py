@@ -53,4 +53,4 @@ class PairAscent:
         pulls = self.state[COEF, :count]
         used = np.flatnonzero(pulls)
         self.forces, self.coef = np.abs(pulls), np.einsum("i,ij", pulls[used], products.rows[used])
-        self.intercept = find_intercept(self.state, 0.0) - np.einsum("i,i", self.coef, products.mean)
+        self.intercept = find_intercept(self.state, count, 0.0) - np.einsum("i,i", self.coef, products.mean)

@@ -39,10 +39,10 @@ def write_slopes(state: Matrix, epsilon: float, up: Vector, down: Vector) -> Non
 
 
 @kernel
-def find_intercept(state: Matrix, epsilon: float) -> float:
+def find_intercept(state: Matrix, count: int, epsilon: float) -> float:
     """Return the mean slope of the free coefficients, else the middle of the gap; NaN after an overflow."""
     total, n_free, highest, lowest = 0.0, 0, -np.inf, np.inf
-    for i in range(state.shape[1]):
+    for i in range(count):
         residual = state[RESIDUAL, i]
         if not abs(residual) < np.inf:
             return np.nan
@@ -59,10 +59,12 @@ def _first_largest(values: Any, positions: Any) -> int:
 
 
 @helper
-def _move_and_find_steepest(K: Matrix, state: Matrix, raised: int, lowered: int, step: float) -> int:
+def _move_and_find_steepest(
+    K: Matrix, state: Matrix, count: int, raised: int, lowered: int, step: float
+) -> int:
     where = zeros(np.float64, 2)
     best = repeat(-np.inf, where)
-    for at in range(0, state.shape[1], width(best)):
+    for at in range(0, count, width(best)):
         change = load(K, (lowered, at), best) - load(K, (raised, at), best)
         residual = fma(step, change, load(state, (RESIDUAL, at), best))
         store(state, (RESIDUAL, at), residual)
@@ -73,10 +75,12 @@ def _move_and_find_steepest(K: Matrix, state: Matrix, raised: int, lowered: int,
 
 
 @helper
-def _find_partner(K: Matrix, state: Matrix, raised: int, slope: float, tol: float) -> tuple[int, float]:
+def _find_partner(
+    K: Matrix, state: Matrix, count: int, raised: int, slope: float, tol: float
+) -> tuple[int, float]:
     """Return the coefficient that is best lowered, and the widest gap in slope."""
     best = where = widest = zeros(np.float64, 2)
-    for at in range(0, state.shape[1], width(best)):
+    for at in range(0, count, width(best)):
         gap = slope - load(state, (RESIDUAL, at), best) - load(state, (DOWN, at), best)
         curvature = fma(
             load(K, (raised, at), best), -2, load(state, (DIAGONAL, at), best) + state[DIAGONAL, raised]
@@ -90,16 +94,18 @@ def _find_partner(K: Matrix, state: Matrix, raised: int, slope: float, tol: floa
 
 @kernel
 def optimise(K: Matrix, state: Matrix, count: int, epsilon: float, tol: float, most_steps: int) -> int:
-    """Step until no gap in slope exceeds `tol`; return the number of steps. Padding has bounds of zero."""
-    for i in range(state.shape[1]):
+    """Step until no gap in slope exceeds `tol`; return the number of steps. K's padding must be finite."""
+    for i in range((count + PADDING - 1) & -PADDING):
+        if i >= count:
+            state[COEF, i] = state[LOW, i] = state[HIGH, i] = state[RESIDUAL, i] = 0.0
         state[UP, i], state[DOWN, i] = slope_offsets(state[COEF, i], state[LOW, i], state[HIGH, i], epsilon)
         state[DIAGONAL, i], state[POSITION, i] = K[i, i] + state[SOFTNESS, i] if i < count else 0, i
     i = j = 0
     step = 0.0
     for done in range(most_steps + 1):
-        i = _move_and_find_steepest(K, state, i, j, step)
+        i = _move_and_find_steepest(K, state, count, i, j, step)
         slope = state[RESIDUAL, i] + state[UP, i]
-        j, gap = _find_partner(K, state, i, slope, tol)
+        j, gap = _find_partner(K, state, count, i, slope, tol)
         if done == most_steps or not gap > tol:
             return done
         # A step also ends at zero, where the slope of |coef| changes.

@@ -1,6 +1,5 @@
 """The kernel support vector classifier."""
 
-from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +9,10 @@ from fastml._core.parameters import check_choice, check_flag, check_number
 from fastml._core.row_wise import row_wise
 from fastml._core.types import Array, Data, Matrix
 from fastml.metrics._scored import Classifier
-from fastml.svm._base import KernelMachine, Problem
+from fastml.svm._base import KernelMachine
 from fastml.svm._classes import weigh_classes
 from fastml.svm._dual import first_state
+from fastml.svm._one_against_one import Pairs
 
 
 class SVC(Classifier, KernelMachine):
@@ -117,37 +117,22 @@ class SVC(Classifier, KernelMachine):
         rows = np.flatnonzero(weights)
         rows = rows[np.argsort(codes[rows], kind="stable")]
         codes, bounds = codes[rows], check_number("C", self.C, above=0, infinite=True) * weights[rows]
-        every, ends = np.arange(len(rows)), np.bincount(codes).cumsum().tolist()
-        groups = list(map(slice, [0, *ends], ends))
-        pairs = list(combinations(range(len(classes)), 2))
         ones = np.ones(len(rows))
         above = first_state(ones, 0 * ones, bounds)
         below = first_state(-ones, -bounds, 0 * ones)
         # As in scikit-learn, a positive score means the first of a pair, but of two classes the second.
         as_first, as_second = (above, below) if len(classes) > 2 else (below, above)
-
-        def problem(index: int) -> Problem:
-            first, second = groups[pairs[index][0]], groups[pairs[index][1]]
-            members = np.concatenate((every[first], every[second]))
-            return members, np.concatenate((as_first[:, first], as_second[:, second]), axis=1)
-
-        machines, fitted = self._solve(table, rows, problem, len(pairs), bounds.max())
-        coef = np.zeros((len(classes) - 1, len(rows)))
-        for (first, second), machine in zip(pairs, machines, strict=True):
-            split = groups[first].stop - groups[first].start
-            coef[second - 1, groups[first]], coef[first, groups[second]] = (
-                machine.coef[:split],
-                machine.coef[split:],
-            )
-        used = coef.any(axis=0)
+        pairs = Pairs.of(np.bincount(codes), as_first, as_second)
+        fitted = self._solve(table, rows, pairs, bounds.max())
+        used = pairs.coef.any(axis=0)
         self._keep(
             table,
             rows[used],
             classes_=classes,
             class_weight_=by_class,
-            dual_coef_=coef.compress(used, axis=1),
+            dual_coef_=pairs.coef.compress(used, axis=1),
             n_support_=np.bincount(codes[used], minlength=len(classes)).astype(np.int32),
-            n_iter_=np.array([min(machine.n_steps, 2**31 - 1) for machine in machines], np.int32),
+            n_iter_=np.minimum(pairs.n_steps, 2**31 - 1).astype(np.int32),
             **fitted,
         )
         return self

@@ -11,6 +11,7 @@ from fastml._core.types import Data, Vector
 from fastml.metrics._scored import Regressor
 from fastml.svm._base import KernelMachine
 from fastml.svm._dual import first_state
+from fastml.svm._one_against_one import Pairs
 
 
 class SVR(Regressor, KernelMachine):
@@ -101,14 +102,15 @@ class SVR(Regressor, KernelMachine):
         bounds = np.full(n_rows, C) if weights is None else C * weights[rows]
         targets = targets[rows]
         origin, spread = np.median(targets), float(np.ptp(targets))
-        problem = (np.arange(len(rows)), first_state(targets - origin, -bounds, bounds))
+        state = first_state(targets - origin, -bounds, bounds)
+        pair = Pairs.of(np.array([len(rows), 0]), state, state)
         # Targets in tiny units would all be within `tol` before the first step.
         unit = min(spread or 1.0, 1.0)
-        (machine,), fitted = self._solve(table, rows, lambda _: problem, 1, bounds.max(), epsilon, unit)
-        used = np.flatnonzero(machine.coef)
+        fitted = self._solve(table, rows, pair, bounds.max(), epsilon, unit)
+        used = np.flatnonzero(pair.coef)
         fitted["intercept_"] += origin
-        fitted |= {"dual_coef_": machine.coef[None, used], "n_support_": np.array([len(used)], np.int32)}
-        self._keep(table, rows[used], n_iter_=machine.n_steps, **fitted)
+        fitted |= {"dual_coef_": pair.coef.take(used, axis=1), "n_support_": np.array([len(used)], np.int32)}
+        self._keep(table, rows[used], n_iter_=int(pair.n_steps[0]), **fitted)
         return self
 
     @row_wise

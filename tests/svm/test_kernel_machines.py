@@ -190,3 +190,17 @@ def test_overflow_and_mismatched_state_are_refused():
 def test_an_infinite_C_is_a_hard_margin():
     model = SVC(kernel="linear", C=np.inf).fit([[0], [1], [1.001], [2]], [0, 0, 1, 1])
     np.testing.assert_allclose(model.decision_function([[1], [1.001]]), [-1, 1], atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("shared_rows", [0, 2048])
+@pytest.mark.parametrize("options", [{}, {"kernel": "linear"}, {"max_iter": 40}], ids=str)
+def test_pairs_in_batches_are_solved_as_one_by_one(options, shared_rows, monkeypatch):
+    X, y, w = noisy(600)
+    y = np.digitize(y, np.linspace(-2, 2, 8))
+    monkeypatch.setattr("fastml.svm._base.MOST_SHARED_ROWS", shared_rows)
+    batched = SVC(**options).fit(X, y, w)
+    monkeypatch.setattr("fastml.svm._base.FEWEST_BATCHED", 100)
+    alone = SVC(**options).fit(X, y, w)
+    for name in ("dual_coef_", "intercept_", "n_iter_", "fit_status_"):
+        np.testing.assert_array_equal(getattr(batched, name), getattr(alone, name))
