@@ -19,7 +19,7 @@ from fastml._primitives.distance import Minkowski
 from fastml._primitives.metric import check_metric
 from fastml.neighbors._ballots import Ballots
 from fastml.neighbors._blocks import Searchable
-from fastml.neighbors._search import METHODS, Neighbors, check_k, copy_rows, make_index, nearest_others
+from fastml.neighbors._search import METHODS, Neighbors, check_k, finite_rows, make_index, nearest_others
 
 MODES = ("connectivity", "distance")
 
@@ -68,8 +68,9 @@ class _NeighborsBase(Estimator):
         check_integer("leaf_size", self.leaf_size)
         if self.n_neighbors is not None:
             check_integer("n_neighbors", self.n_neighbors)
-        table.require_finite(self.n_jobs)
         X = table.values
+        if not isinstance(X, np.ndarray):
+            table.require_finite(self.n_jobs)
         index: Any = None
         if isinstance(X, Chunked):
             from fastml.neighbors._partitions import Partitions  # Dask is optional.
@@ -80,8 +81,7 @@ class _NeighborsBase(Estimator):
             stored = tuple(read_only(array.copy()) for array in X[:3])
             X = SparseRows(stored[0], stored[1], stored[2], X.shape)
         else:
-            converted = table.copy is not None and X.flags.c_contiguous
-            stored = X = X if converted else copy_rows(X, self.n_jobs)
+            stored = X = finite_rows(table, self.n_jobs, copy=True)
         return {
             "_rows_": stored,
             "_index": index or make_index(X, metric, self.algorithm),

@@ -14,6 +14,7 @@ from fastml._core.cpu import REGISTER_BYTES, REGISTER_COUNT
 from fastml._core.types import Array, Matrix, Vector
 from fastml._primitives.access import load, load_first, store
 from fastml._primitives.distance import Metric
+from fastml._primitives.exact import ROUNDER
 from fastml._primitives.integer import HAS_WHOLE_SUMS, LARGEST_BYTE, add_byte_products, whole_sums
 from fastml._primitives.lanes import convert, fma, largest, maximum, total, width, zeros
 from fastml._primitives.tile import TILE_REGISTERS, fold_tile, round_up
@@ -30,8 +31,6 @@ LONGEST_HALF = np.inf if HAS_WHOLE_SUMS else 178.0
 SUMS = np.int32 if HAS_WHOLE_SUMS else np.int16
 # A step and an error whose squares stay clear of float32's underflow.
 SMALLEST_STEP, SMALLEST_ERROR = 1e-17, 1e-15
-# Adding this to a float32 below 2**22 rounds it to a whole number.
-ROUNDER = 1.5 * 2.0**23
 # With 16 registers a whole tile leaves none for the products, and a sum that lives in memory sets the pace.
 IN_HALVES = not HAS_WHOLE_SUMS and REGISTER_COUNT == 16
 LANES = 16

@@ -1,15 +1,17 @@
 """Exact nearest neighbours of plain arrays, and the steps that the estimators share with it."""
 
+from operator import and_
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.blocks import for_blocks
+from fastml._core.blocks import for_blocks, reduce_blocks
+from fastml._core.compile import kernel
 from fastml._core.parameters import check_choice, check_integer
 from fastml._core.sparse import SparseRows
-from fastml._core.table import check_table, read_only
+from fastml._core.table import Table, check_table, read_only
 from fastml._core.threads import check_n_jobs
-from fastml._core.types import Data, Indices, Matrix
+from fastml._core.types import Data, Indices, Matrix, Vector
 from fastml._primitives.distance import Metric
 from fastml._primitives.metric import check_metric
 from fastml._primitives.panels import pieces
@@ -27,16 +29,34 @@ class Neighbors(NamedTuple):
     indices: Indices
 
 
-def copy_rows(X: Matrix, n_jobs: int | None) -> Matrix:
-    """Return a C-ordered copy, made on all cores."""
-    copy = np.empty(X.shape, X.dtype)
+@kernel
+def _copy_finite(values: Vector, copy: Vector, start: int, stop: int) -> bool:
+    """Copy values start..stop, and return whether all are finite."""
+    source, target, found = values[start:stop], copy[start:stop], False
+    for i in range(len(source)):
+        target[i] = source[i]
+        found |= not abs(source[i]) < np.inf
+    return not found
 
-    def fill(X: Matrix, start: int, stop: int) -> None:
+
+def finite_rows(table: Table, n_jobs: int | None, *, copy: bool) -> Matrix:
+    """Return dense rows in C order, having required them to be finite. With `copy`, never the caller's."""
+    X = table.values
+    if X.flags.c_contiguous and (table.copy is not None or not copy):
+        table.require_finite(n_jobs)
+        return X
+    rows = np.empty(X.shape, X.dtype)
+
+    def transpose(X: Matrix, start: int, stop: int) -> None:
         for first, last in pieces(start, stop, X.shape[1], 16):
-            copy[first:last] = X[first:last]
+            rows[first:last] = X[first:last]
 
-    for_blocks(fill, (X,), 2 * X.shape[1], n_jobs)
-    return read_only(copy)
+    if not X.flags.c_contiguous:
+        table.require_finite(n_jobs)
+        for_blocks(transpose, (X,), 2 * X.shape[1], n_jobs)
+    elif not reduce_blocks(_copy_finite, and_, (X.ravel(), rows.ravel()), 1, n_jobs):
+        table.require_finite(n_jobs)
+    return read_only(rows)
 
 
 def make_index(X: Any, metric: Metric, algorithm: Any) -> Searchable:
@@ -121,11 +141,12 @@ def knn_search(
     if known.names and asked.names and known.names != asked.names:
         raise ValueError(f"queries has the columns {asked.names}, but X has {known.names}.")
     k = check_k("k", k, n_rows)
-    known.require_finite(n_jobs)
-    asked.require_finite(n_jobs)
     rows = known.values
-    if isinstance(rows, np.ndarray) and not rows.flags.c_contiguous:
-        rows = copy_rows(rows, n_jobs)
+    if isinstance(rows, np.ndarray):
+        rows = finite_rows(known, n_jobs, copy=False)
+    else:
+        known.require_finite(n_jobs)
+    asked.require_finite(n_jobs)
     distances, indices = make_index(rows, measure, algorithm).nearest(asked.values, k, n_jobs)
     if len(indices) == 1 and np.ndim(queries) < (2 if asked_as == "row" else 1):
         return Neighbors(distances[0], indices[0])

@@ -205,3 +205,14 @@ def test_an_interrupt_stops_the_other_threads_within_their_tasks():
     with pytest.raises(KeyboardInterrupt):
         _run(task, 2, 2)
     assert len(steps) < 1000
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_fit_copies_and_checks_every_block_of_a_large_table(order):
+    X = np.asarray(np.random.default_rng(0).random((40_001, 20)), order=order)
+    model = NearestNeighbors().fit(X)
+    assert np.array_equal(model._rows_, X)
+    assert not np.shares_memory(model._rows_, X)
+    X[-1, -1] = np.nan
+    with pytest.raises(ValueError, match="row 40000"):
+        model.fit(X)
