@@ -5,6 +5,7 @@ arrays that they are given; in exchange a slice such as `X[row]` costs no refere
 Division by zero gives infinity or NaN, as in NumPy.
 """
 
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,14 @@ from numba.extending import overload, register_jitable
 from fastml._core.cache import KernelCache
 
 Function = Callable[..., Any]
+
+if hasattr(os, "register_at_fork"):
+    # A compilation goes on after Ctrl-C, and a child forked meanwhile would inherit it half done.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 def _options(reassociate: bool) -> dict[str, Any]:
