@@ -308,7 +308,7 @@ def four_totals(_typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """Return the `total` of each of four float values as four lanes, in fewer steps than one by one."""
 
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        halves = [shuffle(builder, *pair, list(range(2 * a.count))) for pair in (values[:2], values[2:])]
+        halves = [shuffle(builder, values[i], values[i + 1], list(range(2 * a.count))) for i in (0, 2)]
         value, half = shuffle(builder, halves[0], halves[1], list(range(4 * a.count))), a.count
         while half := half // 2:
             low = [lane for lane in range(value.type.count) if not lane & half]
