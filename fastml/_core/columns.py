@@ -87,7 +87,7 @@ def numeric_chunks(frame: Data, names: list[str] | None, argument: str) -> list[
 
 
 class FrameRows:
-    """A frame of numbers. Indexing it by rows gathers them into a Fortran-ordered matrix of floats."""
+    """A frame of numbers. Indexing it by rows gathers them into a read-only matrix of floats."""
 
     def __init__(self, frame: Data, names: list[str] | None, argument: str) -> None:
         self.shape, self.dtype = tuple(frame.shape), np.dtype(float_type(frame))
@@ -128,11 +128,12 @@ class FrameRows:
             start, stop, _ = rows.indices(self.shape[0])
             out = np.empty((stop - start, self.shape[1]), self.dtype, order="F")
             self._fill(out, start, start, stop)
-            return out
-        out, order = np.empty((len(rows), self.shape[1]), self.dtype), np.argsort(rows, kind="stable")
-        for places in np.split(order, np.flatnonzero(np.diff(rows[order] // RUN_ROWS)) + 1):
-            if len(near := rows[places]):
-                out[places] = self[near[0] : near[-1] + 1][near - near[0]]
+        else:
+            out, order = np.empty((len(rows), self.shape[1]), self.dtype), np.argsort(rows, kind="stable")
+            for places in np.split(order, np.flatnonzero(np.diff(rows[order] // RUN_ROWS)) + 1):
+                if len(near := rows[places]):
+                    out[places] = self[near[0] : near[-1] + 1][near - near[0]]
+        out.setflags(write=False)
         return out
 
     def gather(self, n_jobs: int | None) -> Matrix:

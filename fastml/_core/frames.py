@@ -94,7 +94,7 @@ def _pandas_array(frame: Data) -> Array | None:
         with suppress(FloatingPointError), np.errstate(invalid="raise"):  # From a missing category.
             values = frame.to_numpy()
             if values.dtype.kind in "iuf":
-                return values
+                return values.astype(float_type(frame), copy=False) if values.dtype == np.float32 else values
             if values.dtype == object and set(map(type, values.flat)) <= {float, int, bool}:
                 return values.astype(np.float64)
     dtypes = set(frame.dtypes.tolist())

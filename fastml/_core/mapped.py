@@ -31,6 +31,11 @@ class MappedRows(Chunked):
         self.shape, self.dtype, self.names = source.shape, source.dtype, names
         self._width = self.size // max(1, len(self))
 
+    @property
+    def is_bare_frame(self) -> bool:
+        """Whether these are a frame's own values, which no step has changed."""
+        return isinstance(self.source, FrameRows) and not self.steps
+
     def take(self, rows: Indices) -> Array:
         return prepare(self.source[rows], self.steps, None)
 
@@ -47,9 +52,10 @@ class MappedRows(Chunked):
         n_jobs: int | None,
         multiple: int,
     ) -> Any:
-        source, length = self.source, max(SLAB_ENTRIES // self._width, 1)
+        source: Any = self.source
+        length = max(SLAB_ENTRIES // self._width, 1)
         length = max(length, min(multiple, ROWS_PER_COLUMN * self._width))
-        in_place = hasattr(summarise, "reads_columns") and isinstance(source, FrameRows) and source.all_floats
+        in_place = hasattr(summarise, "reads_columns") and self.is_bare_frame and source.all_floats
 
         def of_slab(first: int, X: Any) -> Any:
             beside = [None if rows is None else rows[first : first + X.shape[0]] for rows in others]

@@ -71,7 +71,7 @@ def to_sparse_rows(
         except ValueError as error:
             raise ValueError(f"{argument} is not a well-formed sparse matrix: {error}") from None
         state = _state_of(matrix, n_jobs)
-    if state != TIDY and not any_order:
+    if state != TIDY and (not any_order or matrix.dtype == bool):
         matrix = _tidy_copy(matrix, n_jobs)
     data: Vector = np.require(matrix.data, _float_type(matrix), READABLE).view()
     indices = np.require(matrix.indices, np.int32, READABLE).view(np.uint32)
@@ -153,6 +153,8 @@ def _tidy_copy(rows: Any, n_jobs: int | None) -> csr_array:
     tidy = SparseRows(data, indices, indptr, rows.shape).to_scipy()
     if _state_of(tidy, n_jobs) != TIDY:
         tidy.sum_duplicates()
+        if rows.dtype == bool:  # True twice is still True, as in `toarray`.
+            np.minimum(tidy.data, 1, out=tidy.data)
     return tidy
 
 

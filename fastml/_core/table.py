@@ -131,7 +131,7 @@ def check_table(
         _require_rows_and_columns(data.shape, argument)
         return Table(to_sparse_rows(data, argument, n_jobs, any_order=any_order), None, argument)
     elif isinstance(data, MappedRows):
-        return _chunked_table(data, data.names, argument)
+        return (Table if data.is_bare_frame else _chunked_table)(data, data.names, argument)
     elif chunks and (is_dask(data) or (isinstance(data, np.memmap) and not is_readable(data))):
         rows = dask_rows(data) if is_dask(data) else MappedRows(data)
         return _chunked_table(rows, column_names(data, argument), argument)

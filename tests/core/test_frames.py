@@ -1,6 +1,7 @@
 """Long frames, whose columns are read by address."""
 
 import tracemalloc
+from operator import add
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from fastml._core.blocks import reduce_blocks
+from fastml._core.columns import Columns, reading_columns
 from fastml._core.mapped import streamed
 from fastml._core.table import check_table
 from fastml.decomposition import PCA
@@ -47,6 +50,17 @@ def test_gathered_sampled_and_multiplied(form, dtype):
         model = LinearRegression().fit(frame[:9], np.zeros((9, n_outputs)))
         model.coef_, model.intercept_ = X[:n_outputs], X[-1, :n_outputs]
         np.testing.assert_array_equal(model.predict(frame), X @ model.coef_.T + model.intercept_)
+
+
+def test_columns_are_read_in_place_only_if_no_step_changes_them():
+    @reading_columns
+    def seen(X, start, stop):
+        return ["in place" if isinstance(X, Columns) else X[start:stop].sum()]
+
+    rows = check_table(streamed(table(X))).values
+    assert set(reduce_blocks(seen, add, (rows,), 7, 1)) == {"in place"}
+    changed = rows.then(np.abs, (7,), np.float64)
+    assert sum(reduce_blocks(seen, add, (changed,), 7, 1)) == np.abs(X).sum()
 
 
 @pytest.mark.parametrize("model", [LinearRegression, Ridge, StandardScaler, PCA])

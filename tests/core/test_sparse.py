@@ -19,6 +19,13 @@ def test_unsorted_and_repeated_sparse_entries_are_summed_in_a_copy():
     assert X.indices.tolist() == [2, 0, 2, 2, 1]
 
 
+@pytest.mark.parametrize("any_order", [False, True])
+def test_a_repeated_true_counts_once(any_order):
+    words = sparse.csr_array(([True, True, True, False], [1, 0, 1, 0], [0, 3, 4]), shape=(2, 2))
+    rows = check_table(words, sparse=True, any_order=any_order).values
+    assert rows.to_scipy().toarray().tolist() == [[1, 1], [0, 0]]
+
+
 def test_sparse_input_is_refused_unless_asked_for():
     with pytest.raises(TypeError, match="sparse"):
         check_table(sparse.csr_array(CLEAN))

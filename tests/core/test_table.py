@@ -111,6 +111,12 @@ def test_a_frames_dtype_does_not_depend_on_its_length_or_library(make, n_rows, o
     assert (values == [0.5, 1]).all()
 
 
+@pytest.mark.parametrize("n_rows", [1, 100, 20_000])
+def test_a_frame_with_no_float32_column_gives_float64(n_rows):
+    frame = pd.DataFrame({"a": np.ones(n_rows, "f2"), "b": np.ones(n_rows, "i2")})
+    assert check_table(frame).values.dtype == np.float64
+
+
 def test_a_lazy_frame_is_not_run():
     with pytest.raises(TypeError, match="collect"):
         check_table(pl.LazyFrame(COLUMNS))
