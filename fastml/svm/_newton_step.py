@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from fastml._core.compile import kernel
 from fastml._core.sparse import SparseRows, row_cost, to_sparse_rows
 from fastml._core.table import Table, read_only
 from fastml._core.types import Indices, Matrix, Vector
 from fastml._primitives.conjugate import conjugate_gradients, inner
 from fastml._primitives.gram import Gram, gram, gram_row_cost, merge_grams
 from fastml._primitives.moments import column_moments
-from fastml._primitives.rows import add_scaled
 from fastml.linear_model._gradient import ERROR, error_sums
+from fastml.svm._lasso import lasso_step
 
 # The Gram matrix is formed if that costs no more than this many passes over X.
 GRAM_PASSES = 40
@@ -32,8 +31,6 @@ RESIDUAL_SHARE, STIFF_RESIDUAL_SHARE, MOST_PRODUCTS = 0.1, 0.01, 500
 STIFF = 200.0
 # Python's share of one product, in the units of `fastml._core.blocks`.
 PRODUCT_COST = 100_000
-# Multiply-adds in one run of coordinate descent, so that Ctrl-C is seen.
-LASSO_WORK = 200_000_000
 
 
 def is_narrow(X: Matrix | SparseRows) -> bool:
@@ -88,12 +85,7 @@ def newton_step(
         summary = _curved_gram(X, curvatures, n_curved, n_jobs)
         origin, hessian = summary.mean * centred, summary.scatter if centred else summary.about(0.0)
         descent = descent - balance * origin
-        if lasso:
-            target = coef.copy()
-            _descend_coordinates(np.ascontiguousarray(hessian), descent, target)
-            step = target - coef
-        else:
-            step = _by_factoring(hessian, descent - coef)
+        step = lasso_step(hessian, descent, coef) if lasso else _by_factoring(hessian, descent - coef)
     return step, balance / total - inner(origin, step)
 
 
@@ -126,23 +118,3 @@ def _by_factoring(hessian: Matrix, descent: Vector) -> Vector:
         if damping > 1:
             raise ValueError("C times the squares of X overflows. Scale X, or lower C.")
         damping = max(100 * damping, 1e-14)
-
-
-@kernel
-def _descend_coordinates(hessian: Matrix, descent: Vector, coef: Vector) -> None:
-    """Minimise the quadratic model plus `sum(|coef|)`, one weight at a time, keeping `descent` up to date."""
-    first_gain, work = 0.0, 0
-    while work < LASSO_WORK:
-        gain = 0.0
-        for j in range(len(coef)):
-            curvature = hessian[j, j]
-            wanted = curvature * coef[j] + descent[j]
-            new = np.sign(wanted) * max(abs(wanted) - 1, 0.0) / curvature if curvature > 0 else 0.0
-            if new != coef[j]:
-                add_scaled(descent, coef[j] - new, hessian[j])
-                gain += curvature * (new - coef[j]) ** 2
-                coef[j] = new
-                work += len(coef) + 50
-        first_gain = max(first_gain, gain)
-        if gain <= 1e-10 * first_gain:
-            return

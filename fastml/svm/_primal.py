@@ -22,6 +22,8 @@ from fastml.svm._springs import CURVATURE, PRICE, PULL, REST, SIGN, SLACK, advan
 STIFFENING, MOST_STIFFNESS = 4.0, 1e6
 # For the softer problems that lead up to a stiff one.
 ROUGH_TOL = 1e-4
+# Columns whose variances add up to less hold no huge values.
+WILD_SPREAD = 1e4
 # Coordinate ascent is quickest on text, but stalls on raw units: Newton's method takes over after this.
 MOST_EPOCHS, MOST_HINGE_EPOCHS = 100, 1000
 # Below this, rounding is what keeps the duality gap open.
@@ -128,6 +130,7 @@ class PrimalSolver:
         row_squares = problem.row_spread + inner(problem.mean, problem.mean)
         return self._ascend(CoordinateAscent(X, *rows, problem.centred * (row_squares or 1.0)))
 
+    @np.errstate(all="ignore")  # Beside huge values the ascent can run away, and is then dropped.
     def _ascend(self, ascent: CoordinateAscent | PairAscent) -> bool:
         """Run rounds of ascent, each counted as a step; say whether they closed the duality gap."""
         problem, prices, most_epochs = (
@@ -149,7 +152,7 @@ class PrimalSolver:
                 * (1 + abs(intercept) + abs(inner(coef, problem.mean)))
             )
             self._count(1)
-            converged = gap <= self.tol * objective
+            converged = gap <= self.tol * objective < np.inf
             if converged or objective < best:
                 best, self.coef, self.intercept = objective, coef.copy(), intercept
                 self.slack[:], self.springs[PULL] = slack, self.signs * forces
@@ -168,7 +171,14 @@ class PrimalSolver:
         while share < 1:
             self._minimise(2 * share, ROUGH_TOL)
             share *= STIFFENING**2
-        return self._minimise(2.0, self.tol)
+        # A huge value on the margin holds its column still, so a step that only frees it gains nothing. The
+        # next step shows whether that was the optimum.
+        last = -2
+        while self._minimise(2.0, self.tol):
+            if self.problem.row_spread < WILD_SPREAD or self.n_steps in (last + 1, self.max_iter):
+                return True
+            last = self.n_steps
+        return False
 
     def _tighten(self) -> bool:
         springs, stiffness = self.springs, 0.5

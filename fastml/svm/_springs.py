@@ -68,7 +68,12 @@ def advance(
         if abs(slope) <= -1e-3 * start or low == high:
             break
         guess = length - slope / curvature if curvature else np.inf
-        length = guess if low < guess < high else min(2 * length, (low + high) / 2)
+        if low < guess < high:
+            length = guess
+        elif low:
+            length = np.sqrt(low) * np.sqrt(high) if high < np.inf else 2 * length
+        else:  # In huge units, a step that no curvature holds back is too long by many powers of ten.
+            length = high * min(high, 0.5)
     for row in range(len(change)):
         springs[SLACK, row] -= length * springs[SIGN, row] * change[row]
     return length, -start * max(length, 1.0) / 2

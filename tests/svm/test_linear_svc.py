@@ -146,3 +146,35 @@ def test_refusals_and_warnings():
 def test_raw_pixels_converge(data_folder):
     data = np.load(data_folder / "tables" / "mnist5k.npz")
     assert LinearSVC(max_iter=60).fit(data["X"], data["y"] == 3).score(data["X"], data["y"] == 3) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_hinge_fits_timestamps_without_an_intercept(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(150, 4))
+    y = np.where(X[:, 1] + 3 * rng.normal(size=150) > 0, 1, -1)
+    X[:, 0] = 1.7e10  # Its weight costs nothing, so it acts as an intercept.
+    model = LinearSVC(loss="hinge", C=100, fit_intercept=False, tol=1e-6).fit(X, y)
+    expected = LinearSVC(loss="hinge", C=100, tol=1e-6).fit(X[:, 1:], y)
+    np.testing.assert_allclose(model.decision_function(X), expected.decision_function(X[:, 1:]), atol=1e-3)
+
+
+def test_the_l1_penalty_closes_the_duality_gap_on_a_wide_table_in_raw_units():
+    X, y = table("wide")
+    X *= np.logspace(-2, 4, X.shape[1])
+    model = LinearSVC(penalty="l1", C=100, fit_intercept=False, tol=1e-8).fit(X, y)
+    slack = (1 - y * model.decision_function(X)).clip(0)
+    forces = slack / np.abs(X.T @ (y * slack)).max()
+    bound = forces.sum() - forces @ forces / 400
+    assert np.abs(model.coef_).sum() + 100 * slack @ slack < bound * (1 + 1e-3)
+
+
+@pytest.mark.parametrize("seed", [11, 36])
+@pytest.mark.parametrize("penalty", ["l2", "l1"])
+def test_huge_values_on_their_own_side_change_nothing(seed, penalty):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(200, 3))
+    y = X.sum(axis=1) + 10 * rng.normal(size=200) > 0
+    expected = LinearSVC(penalty).fit(X, y).coef_
+    model = LinearSVC(penalty).fit(np.r_[X, 1e12 * np.eye(3)], np.r_[y, expected[0] > 0])
+    np.testing.assert_allclose(model.coef_, expected, atol=2e-3)
