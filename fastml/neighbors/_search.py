@@ -1,25 +1,30 @@
 """Exact nearest neighbours of plain arrays, and the steps that the estimators share with it."""
 
+from functools import partial
 from operator import and_
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.blocks import for_blocks, reduce_blocks
+from fastml._core.blocks import reduce_blocks
 from fastml._core.compile import kernel
 from fastml._core.parameters import check_choice, check_integer
 from fastml._core.sparse import SparseRows
 from fastml._core.table import Table, check_table, read_only
 from fastml._core.threads import check_n_jobs
 from fastml._core.types import Data, Indices, Matrix, Vector
+from fastml._primitives.access import entry, store
 from fastml._primitives.distance import Metric
+from fastml._primitives.gather import four_columns
+from fastml._primitives.lanes import bits
 from fastml._primitives.metric import check_metric
-from fastml._primitives.panels import pieces
 from fastml.neighbors._blocks import Searchable
 from fastml.neighbors._index import Index
 from fastml.neighbors._sparse import SparseIndex
 
 METHODS = {"auto": "auto", "brute": "brute", "kd_tree": "tree", "ball_tree": "auto"}
+# Each column is read in runs this long, and the lines being written stay in the cache meanwhile.
+TURNED_ROWS = 256
 
 
 class Neighbors(NamedTuple):
@@ -39,6 +44,27 @@ def _copy_finite(values: Vector, copy: Vector, start: int, stop: int) -> bool:
     return not found
 
 
+@kernel
+def _turn_finite(columns: Matrix, rows: Matrix, start: int, stop: int) -> bool:
+    """Fill rows start..stop from their C-ordered transpose, and return whether all are finite."""
+    n_columns, finite = len(columns), 255
+    whole = stop - (stop - start) % 4 if n_columns >= 8 else start
+    for first in range(start, whole, TURNED_ROWS):
+        for column in range(0, n_columns, 8):
+            at = min(column, n_columns - 8)
+            eight = at, at + 1, at + 2, at + 3, at + 4, at + 5, at + 6, at + 7
+            for row in range(first, min(first + TURNED_ROWS, whole), 4):
+                four = four_columns(columns, eight, row)
+                for member in range(4):
+                    store(rows, (row + member, at), four[member])
+                    finite &= bits(abs(four[member]) < np.inf)
+    for row in range(whole, stop):
+        for column in range(n_columns):
+            rows[row, column] = value = entry(columns, (column, row))
+            finite &= 255 * (abs(value) < np.inf)
+    return finite == 255
+
+
 def finite_rows(table: Table, n_jobs: int | None, *, copy: bool) -> Matrix:
     """Return dense rows in C order, having required them to be finite. With `copy`, never the caller's."""
     X = table.values
@@ -46,15 +72,11 @@ def finite_rows(table: Table, n_jobs: int | None, *, copy: bool) -> Matrix:
         table.require_finite(n_jobs)
         return X
     rows = np.empty(X.shape, X.dtype)
-
-    def transpose(X: Matrix, start: int, stop: int) -> None:
-        for first, last in pieces(start, stop, X.shape[1], 16):
-            rows[first:last] = X[first:last]
-
-    if not X.flags.c_contiguous:
-        table.require_finite(n_jobs)
-        for_blocks(transpose, (X,), 2 * X.shape[1], n_jobs)
-    elif not reduce_blocks(_copy_finite, and_, (X.ravel(), rows.ravel()), 1, n_jobs):
+    if X.flags.c_contiguous:
+        finite = reduce_blocks(_copy_finite, and_, (X.ravel(), rows.ravel()), 1, n_jobs)
+    else:
+        finite = reduce_blocks(partial(_turn_finite, X.T), and_, (rows,), 2 * X.shape[1], n_jobs, 16)
+    if not finite:
         table.require_finite(n_jobs)
     return read_only(rows)
 

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from fastml import knn_search
+from fastml._core.table import check_table
 from fastml.neighbors import (
     KNeighborsClassifier,
     KNeighborsRegressor,
@@ -21,6 +22,7 @@ from fastml.neighbors import (
     radius_neighbors_graph,
 )
 from fastml.neighbors._blocks import _run
+from fastml.neighbors._search import finite_rows
 from fastml.preprocessing import StandardScaler
 
 PUMPS = [(2.1, 55), (2.8, 60), (3.0, 58), (3.5, 63), (4.2, 66), (2.5, 57)]
@@ -81,6 +83,18 @@ def test_other_forms_give_the_same_answer(form):
     expected = knn_search(X, X[:200], 4)
     assert_array_equal(knn_search(form(X), form(X[:200]), 4), expected)
     assert_array_equal(NearestNeighbors(n_neighbors=4).fit(form(X)).kneighbors(form(X[:200])), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(3, 9), (7, 2), (6, 8), (9, 19), (30_003, 13)])
+def test_columns_are_turned_into_rows_and_checked(shape, dtype):
+    X = np.asfortranarray(np.random.default_rng(0).normal(size=shape), dtype)
+    assert_array_equal(finite_rows(check_table(X), None, copy=False), X, strict=True)
+    for place in range(X.size) if X.size < 200 else (0, X.size // 2, X.size - 1):
+        spoilt = X.copy(order="F")
+        spoilt.flat[place] = (np.nan, np.inf, -np.inf)[place % 3]
+        with pytest.raises(ValueError, match=r"NaN|infinity"):
+            NearestNeighbors().fit(spoilt)
 
 
 def test_without_queries_each_row_is_left_out_of_its_own_neighbours():
