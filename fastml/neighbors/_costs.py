@@ -50,7 +50,7 @@ class Costs:
             return n_rows * self.pair[stage] + kept * self.recheck / 3 + heap
         if stage == "codes":
             # With more columns, distances crowd together while the error grows: more rows are in doubt.
-            kept *= min(5, math.exp(math.sqrt(n_columns * math.log(n_rows / k)) / (2 * TOP)))
+            kept *= min(5, math.exp(math.sqrt(n_columns * math.log(n_rows / k)) / TOP))
         padded = round_up(n_queries, TILE_ROWS) if n_queries > 1 else LONE_QUERY
         scan = n_rows * padded / n_queries * self.pair[stage] + 0.15 * chunk
         return 70 + n_columns + scan + min(n_rows, kept + (0 if ranked else chunk)) * self.recheck + heap
