@@ -115,6 +115,28 @@ class DistanceBlocks:
             measure(X, Y, self.metric, out, origin, spans[first : first + SPANS_AT_ONCE], *extras)
 
 
+def distance_table(X: Matrix, Y: Matrix | None, metric: Metric, squared: bool, n_jobs: int | None) -> Matrix:
+    """Return the distances from finite rows to those of Y, or without Y to each other."""
+    others = X if Y is None else Y
+    blocks = DistanceBlocks(others, metric, len(X), n_jobs)
+    out = np.empty((len(X), len(others)))
+    mirrored = Y is None and blocks.pair_cost >= MIRRORED_FROM_COST
+
+    def fill(X: Matrix, start: int, stop: int) -> None:
+        first = start if mirrored else 0
+        blocks.fill(X[start:stop], range(first, len(others)), out[start:stop], 0)
+        if squared:
+            np.square(out[start:stop, first:], out=out[start:stop, first:])
+        if mirrored:
+            out[stop:, start:stop] = out[start:stop, stop:].T
+
+    multiple = math.lcm(8 * TILE_ROWS, tile_columns(np.float64)) if blocks.tiled else 1
+    for_blocks(fill, (X,), len(others) * blocks.pair_cost, n_jobs, multiple)
+    if Y is None:
+        np.fill_diagonal(out, 0)  # Also for a row of zeros, whose cosine distance is otherwise 1.
+    return out
+
+
 def pairwise_distances(
     X: Data,
     Y: Data = None,
@@ -167,22 +189,4 @@ def pairwise_distances(
     )
     for table in tables:
         table.require_finite(n_jobs)
-    blocks = DistanceBlocks(others, measure, len(rows), n_jobs)
-    out = np.empty((len(rows), len(others)))
-
-    alone = Y is None or Y is X
-    mirrored = alone and blocks.pair_cost >= MIRRORED_FROM_COST
-
-    def fill(rows: Matrix, start: int, stop: int) -> None:
-        first = start if mirrored else 0
-        blocks.fill(rows[start:stop], range(first, len(others)), out[start:stop], 0)
-        if squared:
-            np.square(out[start:stop, first:], out=out[start:stop, first:])
-        if mirrored:
-            out[stop:, start:stop] = out[start:stop, stop:].T
-
-    multiple = math.lcm(8 * TILE_ROWS, tile_columns(np.float64)) if blocks.tiled else 1
-    for_blocks(fill, (rows,), len(others) * blocks.pair_cost, n_jobs, multiple)
-    if alone:
-        np.fill_diagonal(out, 0)  # Also for a row of zeros, whose cosine distance is otherwise 1.
-    return out
+    return distance_table(rows, None if Y is None or Y is X else others, measure, squared, n_jobs)

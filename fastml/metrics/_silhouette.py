@@ -12,6 +12,10 @@ from fastml._core.types import Array, Data, Matrix, Vector
 from fastml._primitives.metric import NAMED, check_metric
 from fastml._primitives.panels import scale_for
 from fastml.metrics._cluster_distances import means_from_rows, means_from_table
+from fastml.metrics._pairwise import distance_table
+
+# Band by band, each row is placed again for every band. For few, wide rows one whole table is quicker.
+TABLE_ROWS, ROWS_PER_COLUMN = 700, 3
 
 
 def _read(X: Data, labels: Data, metric: str) -> tuple[Matrix, Array]:
@@ -35,13 +39,17 @@ def _silhouettes(X: Matrix, labels: Array, metric: str, n_jobs: int | None = Non
         )
     order, sizes = codes.argsort(kind="stable"), np.bincount(codes)
     measure = check_metric(metric if metric in (*NAMED, "minkowski") else "euclidean", 2, options)
+    squared = metric == "sqeuclidean"
+    if squared:  # The result has no unit, so choose one whose squares are in range.
+        X = X * np.float64(scale_for(np.ptp(X, axis=0).max(keepdims=True)))
     if metric == "precomputed":
         inside, outside = means_from_table(X, order, codes[order], sizes, n_jobs)
+    elif len(X) <= min(TABLE_ROWS, ROWS_PER_COLUMN * X.shape[1]):
+        distances = distance_table(X, None, measure, squared, n_jobs)
+        inside, outside = means_from_table(distances, order, codes[order], sizes, n_jobs)
     else:
-        rows = X[order]
-        if metric == "sqeuclidean":  # The result has no unit, so choose one whose squares are in range.
-            rows = rows * np.float64(scale_for(np.ptp(rows, axis=0).max(keepdims=True)))
-        inside, outside = means_from_rows(rows, codes[order], sizes, measure, metric == "sqeuclidean", n_jobs)
+        X = X[order]
+        inside, outside = means_from_rows(X, codes[order], sizes, measure, squared, n_jobs)
     larger, widths = np.maximum(inside, outside), np.empty(len(X))
     defined = (larger > 0) & (sizes[codes[order]] > 1)
     widths[order] = np.divide(outside - inside, larger, out=np.zeros(len(X)), where=defined)

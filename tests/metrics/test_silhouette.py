@@ -70,7 +70,11 @@ def test_squared_distances_need_not_be_in_range(unit):
     np.testing.assert_allclose(widths, [15 / 16, 8 / 9, 0])
 
 
-def test_wide_rows_are_taken_in_shorter_bands():
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine"])
+@pytest.mark.parametrize("n_rows", [301, 501])
+def test_wide_rows_are_taken_at_once_or_in_shorter_bands(n_rows, metric):
     rng = np.random.default_rng(0)
-    X, labels = rng.normal(size=(301, 150)), rng.integers(4, size=301)
-    np.testing.assert_allclose(silhouette_samples(X, labels), direct(cdist(X, X), labels), atol=1e-13)
+    X, labels = rng.normal(size=(n_rows, 150)), rng.integers(4, size=n_rows)
+    found = silhouette_samples(X, labels, metric=metric)
+    np.testing.assert_allclose(found, direct(cdist(X, X, metric), labels), atol=1e-13)
+    np.testing.assert_array_equal(found, silhouette_samples(X, labels, metric=metric, n_jobs=1))
