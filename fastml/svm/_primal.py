@@ -22,6 +22,8 @@ from fastml.svm._springs import CURVATURE, PRICE, PULL, REST, SIGN, SLACK, advan
 STIFFENING, MOST_STIFFNESS = 4.0, 1e6
 # For the softer problems that lead up to a stiff one.
 ROUGH_TOL = 1e-4
+# Under L1, softer problems keep most weights at zero. That pays with fewer rows to a column than the first.
+LASSO_TALL, LASSO_STIFF, LASSO_TOL = 5, 20.0, 1e-2
 # Columns whose variances add up to less hold no huge values.
 WILD_SPREAD = 1e4
 # Coordinate ascent is quickest on text, but stalls on raw units: Newton's method takes over after this.
@@ -163,22 +165,26 @@ class PrimalSolver:
 
     def _stiffen(self) -> bool:
         """Minimise the squared hinge. On stiff springs a step settles few rows, so start soft."""
-        share = 1.0
-        if not self.problem.narrow:  # The share of the prices at which no row is yet stiff.
-            share = max(
-                STIFF / max(STIFF, 2 * self.problem.row_spread * self.prices.max()), 1 / MOST_STIFFNESS
-            )
-        while share < 1:
-            self._minimise(2 * share, ROUGH_TOL)
-            share *= STIFFENING**2
+        problem = self.problem
+        if not problem.narrow:
+            self._lead_up(STIFF, STIFFENING**2, ROUGH_TOL)
+        elif problem.lasso and len(self.prices) < LASSO_TALL * len(self.coef):
+            self._lead_up(LASSO_STIFF, STIFFENING, LASSO_TOL)
         # A huge value on the margin holds its column still, so a step that only frees it gains nothing. The
         # next step shows whether that was the optimum.
         last = -2
         while self._minimise(2.0, self.tol):
-            if self.problem.row_spread < WILD_SPREAD or self.n_steps in (last + 1, self.max_iter):
+            if problem.row_spread < WILD_SPREAD or self.n_steps in (last + 1, self.max_iter):
                 return True
             last = self.n_steps
         return False
+
+    def _lead_up(self, stiff: float, growth: float, tol: float) -> None:
+        """Solve for growing shares of the prices, from the one at which no row is yet `stiff`."""
+        share = max(stiff / max(stiff, 2 * self.problem.row_spread * self.prices.max()), 1 / MOST_STIFFNESS)
+        while share < 1:
+            self._minimise(2 * share, tol)
+            share *= growth
 
     def _tighten(self) -> bool:
         springs, stiffness = self.springs, 0.5
