@@ -151,8 +151,8 @@ def test_raw_pixels_converge(data_folder):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_hinge_fits_timestamps_without_an_intercept(seed):
     rng = np.random.default_rng(seed)
-    X = rng.normal(size=(150, 4))
-    y = np.where(X[:, 1] + 3 * rng.normal(size=150) > 0, 1, -1)
+    X = rng.normal(size=(150, 2))
+    y = np.arange(150) % 9 < 4  # With no signal, there is a step at which no row has curvature.
     X[:, 0] = 1.7e10  # Its weight costs nothing, so it acts as an intercept.
     model = LinearSVC(loss="hinge", C=100, fit_intercept=False, tol=1e-6).fit(X, y)
     expected = LinearSVC(loss="hinge", C=100, tol=1e-6).fit(X[:, 1:], y)
