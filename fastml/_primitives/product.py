@@ -12,7 +12,7 @@ from fastml._core.compile import kernel
 from fastml._core.sparse import SparseRows, row_cost
 from fastml._core.table import read_only
 from fastml._core.types import Array, Matrix, Vector
-from fastml._primitives.access import store
+from fastml._primitives.access import entry, store
 from fastml._primitives.dots import RUN_ROWS, block_by_dots
 from fastml._primitives.lanes import width, zeros
 from fastml._primitives.rows import prefetch_row
@@ -32,6 +32,8 @@ ENTRIES_BY_ROWS, ENTRIES_BY_COLUMNS, FEWEST_CHUNK_ROWS = 4096, 32_768, 32
 FEWEST_FETCHED = 24
 # Up to this many outputs, results are copied out faster by columns than by rows.
 SHORT_RESULT = 16
+# A whole number of tiles, and of the vectors that `fill_transposed` writes.
+WIDENED_ROWS = 3 * ROW_MULTIPLE
 
 
 def multiply(
@@ -59,10 +61,14 @@ def multiply(
     few = n_outputs <= min(FEW_OUTPUTS + row_major * n_columns // COLUMNS_PER_DOT, MOST_DOTS)
     origin = None if origin is None else np.array(origin, np.float64)
     if not (small or sparse or (few and (row_major or origin is None))):
-        padded = np.zeros((round_up(n_outputs, TILE_ROWS), n_columns + 1), dtype)
+        widening = n_outputs > n_columns and n_outputs >= tile_columns(dtype)
+        padded = np.zeros((n_outputs if widening else round_up(n_outputs, TILE_ROWS), n_columns + 1), dtype)
         padded[:n_outputs, :-1], padded[:n_outputs, -1] = weights, offsets
         shift = np.zeros(n_columns) if origin is None else origin
-        by_tiles = reading_columns(partial(_block_by_tiles, padded, shift))
+        block, packed = (
+            (_block_widened, _overlapping_panels(padded)) if widening else (_block_by_tiles, padded)
+        )
+        by_tiles = reading_columns(partial(block, packed, shift))
         cost = n_columns + n_outputs + n_columns * n_outputs / 8
         return out, reduce_blocks(by_tiles, and_, (X, out), cost, n_jobs, FEWEST_CHUNK_ROWS)
     if origin is not None and not row_major:
@@ -141,4 +147,46 @@ def _by_tiles(
                     target[row, output] = results[output, row]
         for row in range(count):
             finite &= abs(results[0, row]) < np.inf
+    return finite
+
+
+def _overlapping_panels(weights: Matrix) -> Array:
+    """Return `weights.T` in panels one tile wide. The last overlaps its neighbour, so that it is full."""
+    wide = tile_columns(weights.dtype)
+    starts = np.minimum(np.arange(0, len(weights), wide), len(weights) - wide)
+    panels = aligned_zeros((len(starts), weights.shape[1], wide), weights.dtype)
+    panels[:] = weights[starts[:, None] + np.arange(wide)].transpose(0, 2, 1)
+    return panels
+
+
+def _block_widened(panels: Array, origin: Vector, X: Any, out: Matrix, start: int, stop: int) -> bool:
+    chunk = aligned_zeros((panels.shape[1], WIDENED_ROWS), out.dtype)
+    return _widen(panels, origin, X, *kernel_arguments(None, None), out, chunk, start, stop)
+
+
+@kernel
+def _widen(
+    panels: Array,
+    origin: Vector,
+    X: Any,
+    no_targets: Matrix,
+    no_weights: Vector,
+    out: Matrix,
+    chunk: Matrix,
+    start: int,
+    stop: int,
+) -> bool:
+    """For more outputs than columns: outputs lie in the lanes, so that tiles go straight to `out`."""
+    finite, wide = True, panels.shape[2]
+    for first in range(start, stop, WIDENED_ROWS):
+        count = min(WIDENED_ROWS, stop - first)
+        fill_transposed(X, no_targets, no_weights, origin, chunk, first, count)
+        for row in range(0, count, TILE_ROWS):
+            for panel in range(len(panels)):
+                tile = dot_tile(chunk.T, row, panels[panel], 0)
+                for i in range(TILE_ROWS):
+                    if row + i < count:
+                        store(out, (first + row + i, min(panel * wide, out.shape[1] - wide)), tile[i])
+        for row in range(first, first + count):
+            finite &= abs(entry(out, (row, 0))) < np.inf
     return finite

@@ -8,7 +8,7 @@ from fastml._primitives.product import multiply
 
 
 @pytest.mark.parametrize(("order", "dtype"), [("C", np.float64), ("F", np.float64), ("C", np.float32)])
-@given(st.integers(1, 4200), st.integers(1, 40), st.integers(1, 20), st.booleans())
+@given(st.integers(1, 4200), st.integers(1, 40), st.integers(1, 20) | st.integers(60, 140), st.booleans())
 def test_whole_numbers_are_multiplied_exactly_at_any_shape(
     order, dtype, n_rows, n_columns, n_outputs, shifted
 ):
