@@ -14,7 +14,7 @@ from fastml._core.parameters import LARGEST_INTEGER, check_choice, check_flag, c
 from fastml._core.progress import Progress
 from fastml._core.table import Table, check_table, read_only
 from fastml._core.threads import thread_count
-from fastml._core.types import Array, Data, Indices, Matrix, Vector
+from fastml._core.types import Array, Indices, Matrix, Vector
 from fastml._primitives.conjugate import inner
 from fastml._primitives.panels import pieces, place_rows
 from fastml.linear_model._linear import linear_scores
@@ -152,9 +152,9 @@ class KernelMachine(Estimator):
             raise AttributeError("coef_ is only available when using a linear kernel")
         return read_only(self.linear_coef_)
 
-    def _decide(self, X: Data) -> Matrix:
+    def _decide(self, table: Table) -> Matrix:
         """Return each machine's decision function, one column each."""
-        table, name = self._check_input(X), self.kernel_[0]
+        name = self.kernel_[0]
         if name == "linear":
             return linear_scores(table, self.linear_coef_, self.intercept_, self.n_jobs)
         if self._expansion is not None:

@@ -1,18 +1,24 @@
 """The kernel support vector classifier."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from fastml._core.compile import kernel
+from fastml._core.memory import require_memory
 from fastml._core.parameters import check_choice, check_flag, check_number
 from fastml._core.row_wise import row_wise
+from fastml._core.table import Table, read_only
 from fastml._core.types import Array, Data, Matrix
 from fastml.metrics._scored import Classifier
 from fastml.svm._base import KernelMachine
 from fastml.svm._classes import weigh_classes
 from fastml.svm._dual import first_state
 from fastml.svm._one_against_one import Pairs
+
+# The most scores of pairs that a vote holds at once: 32 MB.
+SLAB_SCORES = 2**22
 
 
 class SVC(Classifier, KernelMachine):
@@ -141,6 +147,17 @@ class SVC(Classifier, KernelMachine):
         check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
         check_flag("break_ties", self.break_ties)
 
+    def _slabs(self, table: Table) -> Iterator[Matrix]:
+        """Yield the pairs' scores for some rows at a time, since pairs can far outnumber classes."""
+        X, step = table.values, max(1, SLAB_SCORES // np.size(self.intercept_))
+        if len(X) <= step:
+            yield self._decide(table)
+            return
+        table.require_finite(self.n_jobs)  # Here, where an error names the right row.
+        for first in range(0, len(X), step):
+            rows = read_only(np.ascontiguousarray(X[first : first + step]))
+            yield self._decide(Table(rows, table.names, table.argument))
+
     def _votes(self, scores: Matrix, with_margins: bool) -> Matrix:
         n_classes = len(self.classes_)
         if scores.shape[1] != n_classes * (n_classes - 1) // 2:
@@ -156,10 +173,16 @@ class SVC(Classifier, KernelMachine):
         With "ovr", a class scores its votes plus under a third for its margins. With "ovo", each pair has a
         score, above zero for its first class.
         """
-        scores = self._decide(X)
-        if scores.shape[1] == 1:
-            return scores.ravel()
-        return scores if self.decision_function_shape == "ovo" else self._votes(scores, True)
+        table, n_pairs = self._check_input(X), np.size(self.intercept_)
+        if n_pairs == 1:
+            return self._decide(table).ravel()
+        if self.decision_function_shape == "ovr":
+            return np.concatenate([self._votes(scores, True) for scores in self._slabs(table)])
+        n_rows = len(table.values)
+        require_memory(
+            8 * n_rows * n_pairs, f"Scoring {n_rows:,} rows for {n_pairs:,} pairs", "Pass fewer rows."
+        )
+        return self._decide(table)
 
     @row_wise
     def predict(self, X: Data) -> Array:
@@ -167,10 +190,11 @@ class SVC(Classifier, KernelMachine):
         self._check_voting()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
-        scores = self._decide(X)
-        if scores.shape[1] == 1:
-            return self.classes_.take(scores.ravel() > 0)
-        return self.classes_.take(self._votes(scores, bool(self.break_ties)).argmax(axis=1))
+        table = self._check_input(X)
+        if np.size(self.intercept_) == 1:
+            return self.classes_.take(self._decide(table).ravel() > 0)
+        codes = [self._votes(scores, bool(self.break_ties)).argmax(axis=1) for scores in self._slabs(table)]
+        return self.classes_.take(np.concatenate(codes))
 
 
 @kernel

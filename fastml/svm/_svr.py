@@ -116,4 +116,4 @@ class SVR(Regressor, KernelMachine):
     @row_wise
     def predict(self, X: Data) -> Vector:
         """Return the predicted target of each row."""
-        return self._decide(X).ravel()
+        return self._decide(self._check_input(X)).ravel()

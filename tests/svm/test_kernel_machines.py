@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 from itertools import combinations
 
 import numpy as np
@@ -204,3 +205,21 @@ def test_pairs_in_batches_are_solved_as_one_by_one(options, shared_rows, monkeyp
     alone = SVC(**options).fit(X, y, w)
     for name in ("dual_coef_", "intercept_", "n_iter_", "fit_status_"):
         np.testing.assert_array_equal(getattr(batched, name), getattr(alone, name))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_votes_among_many_pairs_are_counted_a_slab_at_a_time(monkeypatch, kernel):
+    rng = np.random.default_rng(0)
+    X, y = np.asfortranarray(rng.normal(size=(2000, 3))), np.arange(2000) % 30
+    model = SVC(kernel=kernel).fit(X[:90], y[:90])
+    labels, scores = model.predict(X), model.decision_function(X)
+    monkeypatch.setattr("fastml.svm._svc.SLAB_SCORES", 20_000)
+    np.testing.assert_allclose(model.decision_function(X), scores, atol=1e-12)
+    tracemalloc.start()
+    in_slabs, peak = model.predict(X), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(in_slabs, labels)
+    assert peak < 8 * 2000 * 435 / 2
+    X[1234, 2] = np.nan
+    with pytest.raises(ValueError, match="column 2, row 1234"):
+        model.predict(X)
