@@ -11,6 +11,8 @@ SOURCES = Path("src_cython")
 CHECK_BOUNDS = os.environ.get("FASTML_BOUNDSCHECK") == "1"
 # No fused multiply-adds behind our back: a fit gives the same bits on x86 and Arm.
 FLAGS = ["/O2"] if os.name == "nt" else ["-O3", "-g0", "-ffp-contract=off"]
+# The code behind typed memoryviews, built once and not into every module.
+SHARED = "fastml._core._cython_shared"
 
 
 def extension(source: Path) -> Extension:
@@ -30,7 +32,12 @@ class BuildWithLessonSources(build_py):
 if __name__ == "__main__":
     setup(
         ext_modules=cythonize(
-            [extension(source) for source in sorted(SOURCES.rglob("*.pyx"))],
+            [
+                *map(extension, sorted(SOURCES.rglob("*.pyx"))),
+                Extension(SHARED, [], extra_compile_args=FLAGS),
+            ],
+            shared_utility_qualified_name=SHARED,
+            nthreads=os.cpu_count() or 1,
             build_dir="build/checked" if CHECK_BOUNDS else "build/cython",
             include_path=[str(SOURCES)],
             compiler_directives={
