@@ -34,6 +34,14 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % CACHE_LINE_BYTES)
 
 
+def weight_panels(weights: Matrix, width: int) -> Array:
+    """Return `weights.T` in panels of `width` columns, each a `B` for the tile. Zeros fill the last."""
+    panels = aligned_zeros((-(-len(weights) // width), weights.shape[1], width), weights.dtype)
+    for panel, first in zip(panels, range(0, len(weights), width), strict=True):
+        panel[:, : len(weights) - first] = weights[first : first + width].T
+    return panels
+
+
 @helper
 def dot_tile(A: Matrix, row: int, B: Matrix, column: int) -> tuple[Any, ...]:
     """Return `A[row : row + 6] @ B[:, column : column + tile_columns]` as six rows of lanes.

@@ -11,8 +11,7 @@ from fastml._core.types import Array, Matrix, Vector
 from fastml._primitives.access import load, store
 from fastml._primitives.chunks import copy_shifted
 from fastml._primitives.eigen import SMALLEST_SHARE
-from fastml._primitives.product import CHUNK_ROWS, pack_weights
-from fastml._primitives.tile import TILE_ROWS, aligned_zeros, dot_tile, round_up, tile_columns
+from fastml._primitives.tile import TILE_ROWS, aligned_zeros, dot_tile, round_up, tile_columns, weight_panels
 
 # The fewest spare vectors in a block. They speed up the last wanted ones.
 SPARE_VECTORS = 3
@@ -22,6 +21,7 @@ FEWEST_ROUNDS, MOST_ROUNDS = 10, 40
 RESIDUAL = 1e-7
 # Noise has eigenvalues up to this many times their mean, too close together to be told apart quickly.
 NOISE_EDGE = 4
+CHUNK_ROWS = 8 * TILE_ROWS
 
 
 def _block_size(count: int) -> int:
@@ -83,7 +83,8 @@ def leading_axes(
 
 def _scatter_times(X: Matrix, mean: Vector, vectors: Matrix, n_jobs: int | None) -> Matrix:
     """Return `vectors @ Z.T @ Z`, where Z = X - mean."""
-    panels, _, origin = pack_weights(vectors, np.zeros(1), mean, np.float64)
+    wide = tile_columns(np.float64)
+    panels, origin = weight_panels(vectors, wide), np.pad(mean.astype(np.float64), (0, -len(mean) % wide))
     # A block clears and merges as many sums as the vectors have entries, so it takes several chunks.
     cost, rows = X.shape[1] * (1 + len(vectors) / 8), CHUNK_ROWS * (4 if len(X) >= 16 * CHUNK_ROWS else 1)
     return reduce_blocks(partial(_block_sums, panels, origin), iadd, (X,), cost, n_jobs, rows).T

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastml._core.blocks import for_blocks
 from fastml._core.compile import helper, kernel
-from fastml._core.cpu import MOST_LANES
+from fastml._core.cpu import REGISTER_BYTES
 from fastml._core.types import Matrix
 from fastml._primitives.access import entry, load, store
 from fastml._primitives.elementary import exp, log1p
@@ -13,6 +13,8 @@ from fastml._primitives.lanes import maximum, select, width, zeros
 # Values that stay in the first-level cache between the steps.
 CHUNK_VALUES = 2048
 COST_OF_VALUE = 6
+# Two registers at a time, so that one need not wait for the other. This many float32 values fill them.
+STEP_ROWS = 2 * REGISTER_BYTES // 4
 
 
 def softmax(scores: Matrix, logarithms: bool, n_jobs: int | None) -> Matrix:
@@ -23,7 +25,7 @@ def softmax(scores: Matrix, logarithms: bool, n_jobs: int | None) -> Matrix:
 
 
 def _softmax_block(scores: Matrix, out: Matrix, logarithms: bool, start: int, stop: int) -> None:
-    rows = (min(CHUNK_VALUES // out.shape[1], stop - start) // MOST_LANES | 1) * MOST_LANES
+    rows = (min(CHUNK_VALUES // out.shape[1], stop - start) // STEP_ROWS | 1) * STEP_ROWS
     _softmax(scores, out, logarithms, np.zeros((out.shape[1], rows), out.dtype), start, stop)
 
 
@@ -36,7 +38,7 @@ def _softmax(scores: Matrix, out: Matrix, logarithms: bool, chunk: Matrix, start
         for k in range(len(chunk)):
             for row in range(count):
                 chunk[k, row] = 0.0 if k < unscored else entry(scores, (first + row, k - unscored))
-        for row in range(0, count, width(zeros(chunk.dtype, 1))):
+        for row in range(0, count, width(zeros(chunk.dtype, 2))):
             _normalise(chunk, row, logarithms)
         target = out[first : first + count]
         for k in range(len(chunk)):
@@ -46,7 +48,7 @@ def _softmax(scores: Matrix, out: Matrix, logarithms: bool, chunk: Matrix, start
 
 @helper
 def _normalise(chunk: Matrix, row: int, logarithms: bool) -> None:
-    like = zeros(chunk.dtype, 1)
+    like = zeros(chunk.dtype, 2)
     top, rest, other_tops = load(chunk, (0, row), like), like, like - 1.0
     for k in range(1, len(chunk)):
         top = maximum(top, load(chunk, (k, row), like))

@@ -264,3 +264,16 @@ def test_a_code_for_missing_in_half_of_the_rows():
     far[:, 1] = 1e10
     model = LogisticRegression().fit(np.r_[X, far], np.r_[y, expected.predict(far)])
     assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 70, 3000])
+@pytest.mark.parametrize("n_rows", [1, 33, 1100])
+def test_float32_probabilities_at_any_shape(n_rows, n_classes):
+    rng = np.random.default_rng(n_rows)
+    model = LogisticRegression().fit(np.eye(2, dtype=np.float32), [0, 1])
+    model.coef_ = rng.integers(-9, 9, (n_classes - (n_classes == 2), 2)).astype(np.float32)
+    model.intercept_, model.classes_ = np.zeros(len(model.coef_), np.float32), np.arange(n_classes)
+    X = rng.integers(-4, 4, (n_rows, 2)).astype(np.float32)
+    scores = np.pad(X.astype(float) @ model.coef_.T, ((0, 0), (int(n_classes == 2), 0)))
+    assert_allclose(model.predict_proba(X), softmax(scores, axis=1), rtol=2e-5, atol=1e-37)
+    assert_allclose(model.predict_log_proba(X), log_softmax(scores, axis=1), rtol=2e-5, atol=1e-15)
