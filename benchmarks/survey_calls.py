@@ -37,7 +37,9 @@ SAMPLE_STEP = 10
 # Epochs from a random start differ by this much in score. The tests, not this check, hold answers exact.
 SLACK = 0.1
 _EPOCHS = {"max_iter": 5, "tol": None, "random_state": 0}
-_NETWORK = {"max_iter": 3, "random_state": 0}
+# After only a few steps a network's score tells how lucky its start was, so small tables get more epochs.
+NETWORK_EPOCHS, NETWORK_STEPS, BATCH_ROWS = 3, 60, 200
+_NETWORK = {"n_iter_no_change": NETWORK_STEPS, "random_state": 0}
 #: Equal work where the two libraries stop by different rules, and what has no default.
 SETTINGS: dict[str, dict[str, Any]] = {
     "Perceptron": _EPOCHS,
@@ -118,6 +120,9 @@ def make(subject: str, method: str, libraries: tuple[str, ...], form: str, **sha
         }
     if name == "StandardScaler" and form == "sparse":
         cell.settings |= {"with_mean": False}
+    if name.startswith("MLP"):
+        batches = -(-len(labels if method == "fit" else labels[:TRAINING_ROWS]) // BATCH_ROWS)
+        cell.settings |= {"max_iter": max(NETWORK_EPOCHS, NETWORK_STEPS // batches)}
     if name == "PCA":
         cell.settings |= {"n_components": min(10, values.shape[1])}
     model = cell.model(REFERENCE)
