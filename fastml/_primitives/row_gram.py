@@ -9,6 +9,7 @@ from fastml._core.memory import require_memory
 from fastml._core.types import Matrix, Vector
 from fastml._primitives.cross_products import cross_products
 from fastml._primitives.gram import LARGEST_VALUE
+from fastml._primitives.product import multiply
 from fastml._primitives.transposed import ROW_MULTIPLE
 
 # Wide enough for BLAS to run at full speed.
@@ -51,14 +52,17 @@ def row_gram(
     return products if LARGEST_VALUE**-2 < products.trace() < LARGEST_VALUE**2 else None, mean
 
 
-def combine_rows(factors: Matrix, X: Matrix, mean: Vector) -> Matrix:
+def combine_rows(factors: Matrix, X: Matrix, mean: Vector, n_jobs: int | None) -> Matrix:
     """Return `factors.T @ (X - mean)`."""
     factors = np.asfortranarray(factors)
     # Any row that takes part shows how far the columns spread, at the least.
     sizes = np.abs(factors).sum(axis=1)
     reach = np.abs(X[sizes.argsort()[-min(4, int(np.count_nonzero(sizes))) :]] - mean).max(axis=0)
-    if X.dtype == np.float64 and (np.abs(mean) <= FARTHEST_UNSHIFTED * reach).all():
-        sums = dgemm(1.0, X.T, factors) if X.flags.c_contiguous else dgemm(1.0, X, factors, trans_a=True)
+    if (np.abs(mean) <= FARTHEST_UNSHIFTED * reach).all():
+        if X.dtype == np.float32:  # BLAS would need a float64 copy.
+            sums = multiply(X.T, factors.T, np.zeros(1), np.float64, n_jobs)[0]
+        else:
+            sums = dgemm(1.0, X.T, factors) if X.flags.c_contiguous else dgemm(1.0, X, factors, trans_a=True)
         return sums.T - np.outer(factors.sum(axis=0), mean)
     combined = np.empty((factors.shape[1], X.shape[1]))
     step = max(FEWEST_COLUMNS, BLOCK_ENTRIES // len(X))

@@ -92,7 +92,7 @@ def _by_rows(
         return None
     kept = min(rank, np.count_nonzero(squares >= smallest))
     squares[rank:] = 0
-    directions = combine_rows(vectors[:kept].T / np.sqrt(squares[:kept]), X, mean)
+    directions = combine_rows(vectors[:kept].T / np.sqrt(squares[:kept]), X, mean, n_jobs)
     if kept == rank:
         directions = np.vstack((directions, extend_basis(directions, random_rows(1, X.shape[1]))))
     return Axes(mean, np.sqrt(squares), directions, products.trace())

@@ -73,7 +73,7 @@ class RowSystem:
             if upper is None:
                 return None
             factors[:, targets] = dpotrs(upper, self.y[:, targets])[0]
-        coef = combine_rows(self.roots[:, None] * factors, problem.X, self.mean)
+        coef = combine_rows(self.roots[:, None] * factors, problem.X, self.mean, problem.n_jobs)
         solution.points[:, :-1], solution.points[:, -1] = coef, self.y_mean - coef @ self.mean
         solution.rank = int(np.count_nonzero(self.roots)) - problem.centred
         if with_singular:

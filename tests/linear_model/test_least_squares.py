@@ -484,3 +484,14 @@ def test_large_batches_and_positive_fits_keep_their_digits(gap):
     streamed = LinearRegression().partial_fit(X[:7000], y[:7000]).partial_fit(X[7000:], y[7000:])
     for model in (streamed, LinearRegression(positive=True).fit(X, y)):
         assert_allclose(model.coef_, expected[1:], rtol=1e-13 / gap)
+
+
+@pytest.mark.parametrize(("order", "n_targets"), [("C", 1), ("F", 1), ("C", 9)])
+@pytest.mark.parametrize("origin", [0, 50, 1e6])
+def test_wide_float32_ridge_matches_a_float64_solution(order, n_targets, origin):
+    rng = np.random.default_rng(0)
+    X = np.asarray(origin + rng.normal(size=(60, 300)), np.float32, order)
+    y = rng.normal(size=(60, n_targets))
+    Z = X - X.mean(axis=0, dtype=np.float64)
+    expected = np.linalg.solve(Z.T @ Z + np.eye(300), Z.T @ y).T
+    np.testing.assert_allclose(Ridge().fit(X, y).coef_.reshape(expected.shape), expected, atol=1e-8)
