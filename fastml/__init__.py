@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from fastml.linear_model import gradient_descent, perceptron_train
     from fastml.neighbors import knn_search
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 __all__ = ["gradient_descent", "knn_search", "perceptron_train"]
 
 if PathFinder.find_spec("_counting", [str(Path(__file__).with_name("metrics"))]) is None:

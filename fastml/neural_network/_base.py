@@ -30,6 +30,7 @@ from fastml.neural_network._steps import Stepper
 
 # A regressor's last weights start at this share of the usual size. The random function that it starts as
 # would otherwise be as large as the standardised targets, and would stay wherever no row corrects it.
+# Not for plain SGD, whose steps in the earlier layers would shrink by the same share.
 OUTPUT_START = 0.2
 
 
@@ -113,7 +114,7 @@ class _MLP(_FittedNetwork):
             for matrix in weight_matrices(network):
                 limit = glorot_limit(network, matrix)
                 matrix[:] = random.uniform(-limit, limit, matrix.shape)
-            if scaling.standardize and problem.output == "identity":
+            if scaling.standardize and problem.output == "identity" and settings.solver != "sgd":
                 matrix *= OUTPUT_START
         # The kernels see weights that average 1, which neither overflow nor vanish in float32.
         unit = 1.0 if weights is None else float(weights.sum()) / len(order)

@@ -293,6 +293,19 @@ def test_defaults_on_real_tables(data_folder):
     assert held_out_score(MLPClassifier(random_state=0), digits["X"] / np.float32(255), digits["y"]) > 0.92
 
 
+def test_plain_sgd_learns_at_scikit_learns_pace():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 10))
+    y = X @ rng.normal(size=10)
+    X, y = (X - X.mean(axis=0)) / X.std(axis=0), (y - y.mean()) / y.std()
+    settings = {"solver": "sgd", "momentum": 0, "learning_rate_init": 0.01, "max_iter": 100}
+    ours, reference = (
+        np.mean([kind(**settings, random_state=seed).fit(X, y).score(X, y) for seed in range(5)])
+        for kind in (MLPRegressor, theirs.MLPRegressor)
+    )
+    assert ours > reference - 0.05
+
+
 def test_a_regressor_generalises_from_few_rows_of_many_columns():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1200, 100))
