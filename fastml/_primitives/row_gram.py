@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import dgemm
 
+from fastml._core.cells import require_room
+from fastml._core.mapped import MappedRows
 from fastml._core.memory import require_memory
+from fastml._core.table import Table, read_only
 from fastml._core.types import Matrix, Vector
 from fastml._primitives.cross_products import cross_products
 from fastml._primitives.gram import LARGEST_VALUE
@@ -21,6 +24,15 @@ FARTHEST_UNSHIFTED = 1000.0
 def is_wide(X: Any) -> bool:
     """Return whether the rows' Gram matrix is the one to use. For few columns either is quick."""
     return X.shape[1] > max(X.shape[0] - 1, 100)
+
+
+def whole_if_wide(table: Table) -> Table:
+    """Convert a wide mapped file in one piece, since a summary of its columns would be larger than that."""
+    X = table.values
+    if not (isinstance(X, MappedRows) and is_wide(X)):
+        return table
+    require_room(X.shape, X.dtype, table.argument)
+    return Table(read_only(X.map_rows(np.asarray, X.shape[1:], X.dtype)), table.names, table.argument)
 
 
 @np.errstate(all="ignore")

@@ -13,7 +13,7 @@ from fastml._primitives.eigen import SMALLEST_SHARE, descending_eigh, is_iterate
 from fastml._primitives.gram import gram, out_of_range
 from fastml._primitives.moments import column_moments
 from fastml._primitives.root import finite_root
-from fastml._primitives.row_gram import combine_rows, is_wide, row_gram
+from fastml._primitives.row_gram import combine_rows, is_wide, row_gram, whole_if_wide
 from fastml._primitives.spectrum import column_spectrum, root_spectrum
 from fastml.decomposition._krylov import affordable_rounds, extend_basis, leading_axes, random_rows
 
@@ -62,6 +62,9 @@ def _find_axes(
         return squares[: max(1, wanted)][-1]
 
     axes = _by_iteration(table, count, n_jobs) if count else None
+    if axes is None:
+        table = whole_if_wide(table)
+        X = table.values
     if axes is None and is_wide(X) and isinstance(X, np.ndarray):
         axes = _by_rows(X, count, smallest_used, n_jobs)
         if axes is None:

@@ -13,7 +13,7 @@ from fastml._core.threads import check_n_jobs
 from fastml._core.types import Data
 from fastml._primitives.gram import Gram
 from fastml._primitives.root import Root, merge_roots
-from fastml._primitives.row_gram import is_wide
+from fastml._primitives.row_gram import is_wide, whole_if_wide
 from fastml.linear_model._conjugate_gradient import solve_iteratively
 from fastml.linear_model._linear import LinearRegressor
 from fastml.linear_model._normal_equations import (
@@ -35,6 +35,7 @@ SINGLE_ROUNDING = 4 * float(np.finfo(np.float32).eps)
 
 def solve(problem: Problem, max_iter: int | None = None, *, with_singular: bool = False) -> Solution:
     """Solve by the method that suits the data's form and shape."""
+    problem = problem._replace(table=whole_if_wide(problem.table))
     X, solution = problem.X, None
     if isinstance(X, SparseRows) and X.shape[1] > MOST_DIRECT_SPARSE_COLUMNS:
         if problem.positive:

@@ -1,5 +1,7 @@
 """Every estimator on every form of data: the same result as on clean float64, or a clear refusal."""
 
+import tracemalloc
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -146,6 +148,20 @@ def test_slices_of_a_mapped_file_are_read_in_slabs(name, dtype, order, tmp_path,
     for call in (lambda data: model.fit(data, y), output_method(model)):
         with pytest.raises(ValueError, match="infinity in column 2, row 77"):
             call(file)
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "PCA", "Ridge"])
+def test_a_wide_mapped_file_of_integers_needs_no_more_than_an_array(name, tmp_path):
+    X, y = make_data(name, 30, 3000)
+    file, models, peaks = mapped(X, np.uint8, tmp_path), [], []
+    make(name).fit(X, y)  # Compiles, which allocates.
+    for data in (np.array(file), file):
+        tracemalloc.start()
+        models.append(make(name).fit(data, y))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.5 * peaks[0]
+    np.testing.assert_array_equal(output(models[1], X), output(models[0], X))
 
 
 @pytest.mark.parametrize("name", ["KMeans", "MinMaxScaler", "PCA", "PolynomialFeatures", "StandardScaler"])
