@@ -13,6 +13,8 @@ CHECK_BOUNDS = os.environ.get("FASTML_BOUNDSCHECK") == "1"
 FLAGS = ["/O2"] if os.name == "nt" else ["-O3", "-g0", "-ffp-contract=off"]
 # The code behind typed memoryviews, built once and not into every module.
 SHARED = "fastml._core._cython_shared"
+# More would stand idle, and on Windows a pool of over 61 processes is an error.
+JOBS = min(os.cpu_count() or 1, 16)
 
 
 def extension(source: Path) -> Extension:
@@ -37,7 +39,7 @@ if __name__ == "__main__":
                 Extension(SHARED, [], extra_compile_args=FLAGS),
             ],
             shared_utility_qualified_name=SHARED,
-            nthreads=os.cpu_count() or 1,
+            nthreads=JOBS,
             build_dir="build/checked" if CHECK_BOUNDS else "build/cython",
             include_path=[str(SOURCES)],
             compiler_directives={
@@ -49,5 +51,5 @@ if __name__ == "__main__":
             },
         ),
         cmdclass={"build_py": BuildWithLessonSources},
-        options={"build_ext": {"parallel": os.cpu_count()}},
+        options={"build_ext": {"parallel": JOBS}},
     )
