@@ -26,6 +26,8 @@ ROUGH_TOL = 1e-4
 LASSO_TALL, LASSO_STIFF, LASSO_TOL = 5, 20.0, 1e-2
 # Columns whose variances add up to less hold no huge values.
 WILD_SPREAD = 1e4
+# A row whose slack is within this is on the margin, and this many steps are tried to see which may leave it.
+ON_MARGIN, MOST_TRIALS = 1e-8, 8
 # Coordinate ascent is quickest on text, but stalls on raw units: Newton's method takes over after this.
 MOST_EPOCHS, MOST_HINGE_EPOCHS = 100, 1000
 # Below this, rounding is what keeps the duality gap open.
@@ -174,9 +176,29 @@ class PrimalSolver:
         # next step shows whether that was the optimum.
         last = -2
         while self._minimise(2.0, self.tol):
-            if problem.row_spread < WILD_SPREAD or self.n_steps in (last + 1, self.max_iter):
+            if problem.row_spread < WILD_SPREAD or self.n_steps == self.max_iter:
+                return True
+            if self.n_steps == last + 1 and not self._leave_margin():
                 return True
             last = self.n_steps
+        return False
+
+    def _leave_margin(self) -> bool:
+        """Take a step that frees the rows on the margin, but for those that block it; say if it gained.
+
+        Beside a huge value, rounding hides which side of the margin its row is pulled to.
+        """
+        free = np.flatnonzero(np.abs(self.slack) <= ON_MARGIN)
+        for _ in range(MOST_TRIALS):
+            if not len(free):
+                break
+            self.slack[free] = 0
+            objective, step, shift, change = self._propose(2.0)
+            blocking = self.signs[free] * change[free] < 0
+            if not blocking.any():
+                return self._advance(2.0, step, shift, change) > self.tol * objective
+            self.slack[free[blocking]] = np.finfo(float).eps  # Any slack gives a row its curvature.
+            free = free[~blocking]
         return False
 
     def _lead_up(self, stiff: float, growth: float, tol: float) -> None:
@@ -220,6 +242,11 @@ class PrimalSolver:
         return converged
 
     def _take_step(self, stiffness: float, tol: float) -> bool:
+        objective, step, shift, change = self._propose(stiffness)
+        return self._advance(stiffness, step, shift, change) <= tol * objective
+
+    def _propose(self, stiffness: float) -> tuple[float, Vector, float, Vector]:
+        """Return the objective, and Newton's step in the weights, the intercept and the scores."""
         problem, springs, coef = self.problem, self.springs, self.coef
         objective = pull(springs, stiffness) + (
             np.abs(coef).sum() if problem.lasso else inner(coef, coef) / 2
@@ -233,11 +260,16 @@ class PrimalSolver:
             problem.centred,
             problem.n_jobs,
         )
-        if problem.lasso:  # The chord of the penalty bounds it from above, as far as a full step.
+        return objective, step, shift, problem.scores(step, shift)
+
+    def _advance(self, stiffness: float, step: Vector, shift: float, change: Vector) -> float:
+        """Go the best distance along a step, and return an estimate of the gain."""
+        coef = self.coef
+        if self.problem.lasso:  # The chord of the penalty bounds it from above, as far as a full step.
             penalty = np.abs(coef + step).sum() - np.abs(coef).sum(), 0.0, 1.0
         else:
             penalty = inner(coef, step), inner(step, step), np.inf
-        length, gain = advance(springs, stiffness, problem.scores(step, shift), *penalty)
+        length, gain = advance(self.springs, stiffness, change, *penalty)
         self.coef, self.intercept = coef + length * step, self.intercept + length * shift
         self._count(1)
-        return gain <= tol * objective
+        return gain

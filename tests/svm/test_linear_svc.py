@@ -169,12 +169,13 @@ def test_the_l1_penalty_closes_the_duality_gap_on_a_wide_table_in_raw_units():
     assert np.abs(model.coef_).sum() + 100 * slack @ slack < bound * (1 + 1e-3)
 
 
-@pytest.mark.parametrize("seed", [11, 36])
+@pytest.mark.parametrize("size", [1e12, 1e15, 1e20])
+@pytest.mark.parametrize("seed", [11, 13, 36, 54, 129])
 @pytest.mark.parametrize("penalty", ["l2", "l1"])
-def test_huge_values_on_their_own_side_change_nothing(seed, penalty):
+def test_huge_values_on_their_own_side_change_nothing(seed, penalty, size):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(200, 3))
     y = X.sum(axis=1) + 10 * rng.normal(size=200) > 0
     expected = LinearSVC(penalty).fit(X, y).coef_
-    model = LinearSVC(penalty).fit(np.r_[X, 1e12 * np.eye(3)], np.r_[y, expected[0] > 0])
+    model = LinearSVC(penalty).fit(np.r_[X, size * np.eye(3)], np.r_[y, expected[0] > 0])
     np.testing.assert_allclose(model.coef_, expected, atol=2e-3)
