@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.types import Matrix, Vector
+from fastml._core.types import Array, Matrix, Vector
 from fastml._primitives.eigen import SMALLEST_SHARE, descending_eigh
 from fastml._primitives.gram import Gram
 from fastml._primitives.root import Root, graded_svd
@@ -30,7 +30,7 @@ def column_spectrum(
     size = X.shape[1]
     if summary.in_range():
         scatter = (summary.scatter if centred else summary.about(0.0))[:size, :size]
-        squares, axes = descending_eigh(scatter, count)
+        squares, axes = descending_eigh(scatter, count) if count else _all_eigenvalues(scatter)
         if smallest_used(squares) >= SMALLEST_SHARE * squares[0]:
             return np.sqrt(squares), axes
         # A small value may only be due to units, or be truly zero. Cholesky's factor copes with both.
@@ -53,6 +53,31 @@ def root_spectrum(summary: Root, shape: tuple[int, ...], *, centred: bool) -> tu
 
 
 def _factor_spectrum(factor: Matrix, count: int) -> tuple[Vector, Matrix]:
-    _, values, axes = graded_svd(np.pad(factor, ((0, max(0, count - len(factor))), (0, 0))))
+    used = _kept(factor.any(axis=0))
+    spare = max(0, min(count, int(used.sum())) - len(factor))
+    _, values, axes = graded_svd(np.pad(factor[:, used], ((0, spare), (0, 0))))
     values[len(factor) :] = 0
-    return values, axes
+    return _with_empty_columns(values, axes, used, count)
+
+
+def _all_eigenvalues(scatter: Matrix) -> tuple[Vector, Matrix]:
+    if scatter.diagonal().all():
+        return descending_eigh(scatter)
+    used = _kept(scatter.diagonal() != 0)
+    return _with_empty_columns(*descending_eigh(scatter[np.ix_(used, used)]), used, len(scatter))
+
+
+def _kept(used: Array) -> Array:
+    """Leave out empty columns, such as an image's border, unless there are no others."""
+    return used if used.any() else ~used
+
+
+def _with_empty_columns(values: Vector, axes: Matrix, used: Array, count: int) -> tuple[Vector, Matrix]:
+    """Put back the columns that were left out, each as an axis of value zero, up to `count` axes in all."""
+    if used.all():
+        return values, axes
+    empty = np.flatnonzero(~used)[: max(0, count - len(values))]
+    every = np.zeros((len(values) + len(empty), len(used)))
+    every[: len(values), used] = axes
+    every[np.arange(len(values), len(every)), empty] = 1
+    return np.pad(values, (0, len(empty))), every

@@ -137,3 +137,17 @@ def test_one_hot_columns_whose_variances_are_nearly_all_equal(n_rows, n_columns,
 @pytest.mark.parametrize("seed", range(5))
 def test_no_noise_is_left_beyond_the_span_of_the_rows(seed):
     assert PCA(2).fit(np.random.default_rng(seed).normal(size=(3, 5))).noise_variance_ == 0
+
+
+@pytest.mark.parametrize("n_rows", [5, 9, 60])
+@pytest.mark.parametrize("unit", [1, 1e7])
+@pytest.mark.parametrize("n_constant", [1, 6, 11])
+def test_constant_columns_get_axes_of_their_own(n_rows, unit, n_constant):
+    rng = np.random.default_rng(n_rows)
+    X = rng.normal(size=(n_rows, 12)) * np.geomspace(1, unit, 12)
+    X[:, rng.permutation(12)[:n_constant]] = 0.1
+    model, count = PCA().fit(X), min(X.shape)
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
+    np.testing.assert_allclose(model.singular_values_, expected, rtol=1e-7, atol=1e-14 * unit)
+    np.testing.assert_allclose(model.components_ @ model.components_.T, np.eye(count), atol=1e-12)
+    np.testing.assert_allclose(model.inverse_transform(model.transform(X)), X, atol=1e-13 * unit)
