@@ -53,7 +53,7 @@ def root_spectrum(summary: Root, shape: tuple[int, ...], *, centred: bool) -> tu
 
 
 def _factor_spectrum(factor: Matrix, count: int) -> tuple[Vector, Matrix]:
-    used = _kept(factor.any(axis=0))
+    used = _kept(np.count_nonzero(factor, axis=0) > 0)
     spare = max(0, min(count, int(used.sum())) - len(factor))
     _, values, axes = graded_svd(np.pad(factor[:, used], ((0, spare), (0, 0))))
     values[len(factor) :] = 0
