@@ -55,31 +55,27 @@ def principal_axes(
 def _find_axes(
     table: Table, count: int | None, choose: Callable[[Vector, float], int], n_jobs: int | None
 ) -> Axes:
-    X = table.values
-
     def smallest_used(squares: Vector) -> float:
-        wanted = choose(squares[: min(X.shape)], squares.sum()) if count is None else count
+        wanted = choose(squares[: min(table.values.shape)], squares.sum()) if count is None else count
         return squares[: max(1, wanted)][-1]
 
-    axes = _by_iteration(table, count, n_jobs) if count else None
-    if axes is None:
-        table = whole_if_wide(table)
-        X = table.values
-    if axes is None and is_wide(X) and isinstance(X, np.ndarray):
-        axes = _by_rows(X, count, smallest_used, n_jobs)
-        if axes is None:
-            root = finite_root(table, None, None)
-            values, directions = root_spectrum(root, X.shape, centred=True)
-            axes = Axes(root.mean, values, directions, np.square(values).sum())
-    if axes is None:
-        summary = gram(X, None, None, n_jobs)
-        make_root = partial(finite_root, table, None, None)
-        values, directions = column_spectrum(
-            X, None, summary, make_root, smallest_used, count=count, n_jobs=n_jobs
-        )
-        values[len(X) - 1 :] = 0  # Centring takes one dimension away.
-        axes = Axes(summary.mean, values[: len(X)], directions[: len(X)], summary.scatter.trace())
-    return axes
+    if count and (axes := _by_iteration(table, count, n_jobs)):
+        return axes
+    table = whole_if_wide(table)
+    X = table.values
+    if is_wide(X) and isinstance(X, np.ndarray):
+        if axes := _by_rows(X, count, smallest_used, n_jobs):
+            return axes
+        root = finite_root(table, None, None)
+        values, directions = root_spectrum(root, X.shape, centred=True)
+        return Axes(root.mean, values, directions, np.square(values).sum())
+    summary = gram(X, None, None, n_jobs)
+    make_root = partial(finite_root, table, None, None)
+    values, directions = column_spectrum(
+        X, None, summary, make_root, smallest_used, count=count, n_jobs=n_jobs
+    )
+    values[len(X) - 1 :] = 0  # Centring takes one dimension away.
+    return Axes(summary.mean, values[: len(X)], directions[: len(X)], summary.scatter.trace())
 
 
 def _by_rows(
